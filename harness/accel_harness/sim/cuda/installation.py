@@ -26,6 +26,7 @@ from accel_harness.sim.cuda.ops import (
     collectives,
     compiled_kernels,
     cuda_forms,
+    half_convolutions,
     recurrent,
     sparse,
     sync_batch_norm,
@@ -117,6 +118,7 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
         refusals.refuse_kind(cuda.kernel, prefix, "CUDA", names)
 
     cuda_forms.install(cuda)
+    half_convolutions.install(cuda)
     sync_batch_norm.install()
     recurrent.install(cuda)
     sparse.install(cuda, names)
