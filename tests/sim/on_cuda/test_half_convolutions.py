@@ -49,5 +49,5 @@ def test_channels_last_is_kept():
 @pytest.mark.parametrize("dtype", HALF_PRECISION, ids=str)
 def test_mixed_dtypes_are_still_refused(dtype):
     image = torch.ones(1, 1, 4, 4, device="cuda", dtype=dtype)
-    with pytest.raises(RuntimeError, match="should be the same|expected scalar type"):
+    with pytest.raises(RuntimeError, match=r"should be the same|expected scalar type"):
         F.conv2d(image, torch.ones(1, 1, 3, 3, device="cuda"))
