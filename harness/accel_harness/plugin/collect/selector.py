@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 import pytest
 
@@ -46,8 +46,9 @@ class Selector:
 
     def label(self, items: list[pytest.Item]) -> None:
         """Give each case the mark of its backend."""
+        inherited_from = functools.cache(_marks_of)
         for item in items:
-            self._bind(item)
+            self._bind(item, [*item.own_markers, *inherited_from(item.parent)])
             if case := self._state.cases.get(item):
                 for name in case.backends:
                     item.add_marker(self._backend_mark(name))
@@ -57,7 +58,7 @@ class Selector:
         """Narrow and order `items`, which is what the user's own selection has left of `collected`."""
         for item in items:
             if self._marks_when_labelled.get(item) != len(item.own_markers):
-                self._bind(item)
+                self._bind(item, item.iter_markers())
         self._marks_when_labelled.clear()
         self._state.collected = list(dict.fromkeys((*collected, *items)))
 
@@ -85,9 +86,9 @@ class Selector:
         selected = Selected(lines, self._emptied_by_harness, session.items)
         self._config.hook.pytest_harness_selected(selected=selected)
 
-    def _bind(self, item: pytest.Item) -> None:
+    def _bind(self, item: pytest.Item, marks: Iterable[pytest.Mark]) -> None:
         try:
-            spec = self._specs.read(item.iter_markers())
+            spec = self._specs.read(marks)
         except HarnessError as error:
             self._state.mistakes[item] = str(error)
             return
@@ -150,6 +151,10 @@ class EmptySelection:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._emptied_by_harness and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK
+
+
+def _marks_of(collector: pytest.Collector) -> list[pytest.Mark]:
+    return list(collector.iter_markers())
 
 
 def _variant_in_parameters(item: pytest.Item) -> Variant:

@@ -30,8 +30,8 @@ def suppress(decision: Decision) -> NoReturn:
 class Suppressor:
     """Keeps the cases that have no backend from running.
 
-    Most are reported straight from `pytest_runtest_protocol`, at half the cost of a skip. That leaves out
-    teardown, so it is safe only where no scope ends. The others skip at the very start of their set-up.
+    Most are reported directly, at a fraction of the cost of a skip. That leaves out teardown, so it is safe
+    only where no scope ends. The others skip at the very start of their set-up.
     """
 
     def __init__(self, config: pytest.Config, state: RunState) -> None:
@@ -43,6 +43,20 @@ class Suppressor:
 
     def pytest_collection_finish(self) -> None:
         self._may_report_directly = not others_listen_to(self._config, "pytest_runtest_makereport")
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        """Loop as pytest does, but spare a directly reported case the hooks that pytest wraps a test in."""
+        if not self._may_run_the_loop(session):
+            return None
+        for position, item in enumerate(session.items, start=1):
+            nextitem = session.items[position] if position < len(session.items) else None
+            if not self.pytest_runtest_protocol(item, nextitem):
+                self._config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+            if session.shouldstop:
+                raise session.Interrupted(session.shouldstop)
+        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -69,6 +83,13 @@ class Suppressor:
         if report.skipped and (decision := self._decisions.get(item)) and decision.backend is None:
             _mark_suppressed(report, item, decision)
         return report
+
+    def _may_run_the_loop(self, session: pytest.Session) -> bool:
+        if session.testsfailed:
+            return False  # pytest decides what follows an error in collection
+        if others_listen_to(self._config, "pytest_runtestloop", "pytest_runtest_protocol"):
+            return False
+        return any(decision.backend is None for decision in self._decisions.values())
 
     def _report_directly(self, item: pytest.Item, decision: Decision) -> None:
         nodeid = item.nodeid
