@@ -1,37 +1,59 @@
-"""Whatever a program could use in release 0.1 is still there.
+"""Whatever the manual has promised is still there. Additions break nothing here.
 
-data/surface-0.1/facts.txt is what `support/surface.py` gave for that release. It is never edited.
+data/public-surface/ holds the promises, as `support/surface.py` writes them. Add a release's new lines when
+it is made. Take a line out only together with an upgrade step in CHANGELOG.md.
 """
 
+import re
 from pathlib import Path
+
+import pytest
 
 import accel_harness
 from support import surface
 from support.machine import T4
 from support.project import REPOSITORY
 
-RELEASE = Path(__file__).parent / "data" / "surface-0.1"
+PROMISED = Path(__file__).parent / "data" / "public-surface"
 
 
-def test_no_name_parameter_option_or_json_key_is_gone(faked):
+def missing_from(today, file):
+    today = set(today)
+    return [line for line in (PROMISED / file).read_text().splitlines() if line not in today]
+
+
+def test_no_name_or_parameter_is_gone():
+    assert missing_from(surface.python_facts(), "python.txt") == []
+
+
+@pytest.mark.parametrize(
+    ("replacement", "noticed"),
+    [
+        (lambda *, world_size=None: None, "keyword distributed timeout"),
+        (lambda *, world_size, timeout=None: None, "requires distributed ()"),
+    ],
+    ids=["a parameter is gone", "a parameter is now required"],
+)
+def test_a_change_that_breaks_callers_is_noticed(monkeypatch, replacement, noticed):
+    monkeypatch.setitem(vars(accel_harness), "distributed", replacement)
+    assert missing_from(surface.python_facts(), "python.txt") == [noticed]
+
+
+def test_no_option_mark_or_fixture_is_gone_from_pytest(faked):
+    assert missing_from(surface.pytest_facts(faked), "pytest.txt") == []
+
+
+def test_no_option_or_json_key_is_gone_from_the_command(faked):
     faked.machine.nvidia(T4)
-    today = {*surface.python_facts(), *surface.pytest_facts(faked), *surface.command_facts(faked)}
-    released = (RELEASE / "facts.txt").read_text().splitlines()
-    assert [fact for fact in released if fact not in today] == []
+    assert missing_from(surface.command_facts(faked), "command.txt") == []
 
 
-def test_every_key_is_still_read_and_gives_the_same_jobs_and_sessions(faked):
-    faked.write("pyproject.toml", (RELEASE / "every-key.toml").read_text())
-    faked.write("noxfile.py", "import accel_harness.nox; accel_harness.nox.register()")
-    for package in ("server", "client"):
-        for suite in ("unit", "e2e"):
-            faked.write(f"libs/{package}/tests/{suite}/test_it.py", "")
-    jobs = faked.harness("matrix", "--json").passed().json["include"]
-    sessions = faked.nox("--list", "--json").passed().json
-    today = [f"{job['name']}: {job['command']}" for job in jobs] + [each["session"] for each in sessions]
-    assert today == (RELEASE / "jobs-and-sessions.txt").read_text().splitlines()
+def test_every_key_is_still_read_and_jobs_and_sessions_keep_their_names(faked):
+    faked.write("pyproject.toml", (PROMISED / "every-key.toml").read_text())
+    assert missing_from(surface.job_and_session_names(faked), "job-and-session-names.txt") == []
 
 
-def test_every_exported_name_is_in_the_manual():
+def test_every_exported_name_is_code_in_the_manual():
     manual = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
-    assert [name for name in accel_harness.__all__ if name not in manual] == []
+    starts_of_code_spans = set(re.findall(r"`@?(\w+)[`(]", manual))
+    assert [name for name in accel_harness.__all__ if name not in starts_of_code_spans] == []

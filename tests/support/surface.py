@@ -2,16 +2,21 @@
 
 import inspect
 import re
-import sys
 
 import accel_harness
 import accel_harness.nox
 
-COMMANDS = ("doctor", "report", "coverage", "patch", "upload", "matrix", "init")
+COMMANDS = ("doctor", "report", "coverage", "patch", "upload", "matrix", "known-failures", "init")
+DECLARATION = """
+    backends = ["cpu", "cuda"]
+    source = "lib"
+    backend.cuda = { runs-on = "gpu", known-failures = "known.txt" }
+"""
 SUITE = """
-    import lib
+    import lib, pytest
     def test_a(device): lib.f(device.type == "cuda")
     def test_fails(): assert False
+    def test_skips(): pytest.skip("not here")
 """
 
 
@@ -28,7 +33,7 @@ def python_facts():
 
 
 def _class_facts(name, cls):
-    if name in ("DeviceInfo", "Reason", "CaseMode"):  # those that users construct
+    if name in ("DeviceInfo", "Reason"):  # those that a backend constructs
         yield from _parameters(name, cls)
     attributes = {}
     for owner in reversed(cls.__mro__):
@@ -43,11 +48,12 @@ def _class_facts(name, cls):
 
 
 def _parameters(name, function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     required = []
     for position, parameter in enumerate(parameters):
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             yield f"parameter {name} {position} {parameter.name}"
+            yield f"keyword {name} {parameter.name}"
         elif parameter.kind is parameter.KEYWORD_ONLY:
             yield f"keyword {name} {parameter.name}"
         else:
@@ -60,35 +66,37 @@ def _parameters(name, function):
 def pytest_facts(project):
     """The options, the marks and the fixtures."""
     project.declare()
-    for option in re.findall(r"--harness-[\w-]+", _pytest(project, "--help").out):
+    for option in re.findall(r"--harness-[\w-]+", project.pytest("--help").out):
         yield f"option pytest {option}"
-    for mark in re.findall(r"@pytest\.mark\.((?:harness|requires)_\w+)", _pytest(project, "--markers").out):
+    for mark in re.findall(r"@pytest\.mark\.((?:harness|requires)_\w+)", project.pytest("--markers").out):
         yield f"mark {mark}"
     for fixture in re.findall(
-        r"^(\w+) .*-- .*plugin.fixtures", _pytest(project, "--fixtures").out, re.MULTILINE
+        r"^(\w+) .*-- .*plugin.fixtures", project.pytest("--fixtures").out, re.MULTILINE
     ):
         yield f"fixture {fixture}"
 
 
 def command_facts(project):
     """Each command's options, and the path to each key of its JSON. The project must have a faked GPU."""
-    project.declare('backends = ["cpu", "cuda"]\nsource = "lib"\nbackend.cuda.runs-on = "gpu"\n')
+    project.declare(DECLARATION)
+    project.write("known.txt", "")
     project.write("lib/__init__.py", "")
     base = project.commit()
     project.write("lib/__init__.py", "def f(gpu):\n    if gpu:\n        return 1\n    return 2\n")
     project.write("test_it.py", SUITE)
     project.commit()
-    _pytest(project, "--cov=lib", "--cov-branch", "--harness-out=out")
+    project.pytest("--cov=lib", "--cov-branch", "--harness-out=out")
     arguments = {
         "report": ["out"],
+        "known-failures": ["out", "--backend=cuda"],
         "coverage": ["out"],
         "patch": ["out", "--base", base],
         "upload": ["out", "--dry-run", "--slug=owner/name"],
     }
     for command in COMMANDS:
-        for option in re.findall(r"(?<![\w-])--[\w-]+", _harness(project, command, "--help").out):
+        for option in re.findall(r"(?<![\w-])--[\w-]+", project.harness(command, "--help").out):
             yield f"option {command} {option}"
-        for path in _key_paths(_harness(project, command, *arguments.get(command, []), "--json").json):
+        for path in _key_paths(project.harness(command, *arguments.get(command, []), "--json").json):
             yield f"json {command} {path}"
 
 
@@ -102,9 +110,13 @@ def _key_paths(value, path=""):
             yield from _key_paths(inner, f"{path}[]")
 
 
-def _pytest(project, *arguments):
-    return project.run(*project.pytest_command(*arguments))
-
-
-def _harness(project, *arguments):
-    return project.run(sys.executable, "-m", "accel_harness", *arguments)
+def job_and_session_names(project):
+    """Branch rules and scripts refer to these."""
+    project.write("noxfile.py", "import accel_harness.nox; accel_harness.nox.register()")
+    for package in ("server", "client"):
+        for suite in ("unit", "e2e"):
+            project.write(f"libs/{package}/tests/{suite}/test_it.py", "")
+    for job in project.harness("matrix", "--json").passed().json["include"]:
+        yield f"job {job['name']}"
+    for session in project.nox("--list", "--json").passed().json:
+        yield f"session {session['session']}"
