@@ -8,7 +8,7 @@ from accel_harness.plugin import wire
 @dataclasses.dataclass(frozen=True)
 class Found(wire.Message):
     count: int
-    hardware: dict | None = wire.detections()
+    hardware: dict[str, Detection] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ def test_a_message_is_told_apart_by_its_class_and_not_by_its_keys():
     assert through_json(Found(1, None)) == Found(1, None)
 
 
-def test_a_converted_field_comes_back_typed():
+def test_a_field_comes_back_typed():
     hardware = {
         "cuda": Detection((DeviceInfo("cuda", "T4", 2**30, (7, 5), dtypes=("float32",)),)),
         "rocm": Detection(reason=Reason("no-hardware", "none found")),

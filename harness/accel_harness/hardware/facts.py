@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from accel_harness import plain_data
 from accel_harness.config.names import BACKENDS
 from accel_harness.enums import TextEnum
 from accel_harness.errors import HarnessError
@@ -75,21 +76,6 @@ class DeviceInfo:
                 return values[fallback]
         raise HarnessError(f"pick() has no value for {self.backend!r}; add {self.backend}=... or default=...")
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> DeviceInfo:
-        """Read one of the `devices` that `Detection.to_json` wrote."""
-        capability = data["capability"]
-        if capability is not None:
-            capability = tuple(capability)
-        return cls(
-            backend=data["backend"],
-            name=data["name"],
-            memory=data["memory"],
-            capability=capability,
-            arch=data["arch"],
-            dtypes=tuple(data["dtypes"]),
-        )
-
 
 @dataclass(frozen=True)
 class Detection:
@@ -117,13 +103,13 @@ class Detection:
             "usable": self.usable,
             "reason": self.reason.code if self.reason else None,
             "detail": self.detail,
-            "devices": [asdict(device) for device in self.devices],
+            "devices": [plain_data.encode(device) for device in self.devices],
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Detection:
         """Read what `to_json` wrote."""
-        devices = tuple(DeviceInfo.from_json(device) for device in data["devices"])
+        devices = tuple(plain_data.decode(DeviceInfo, device) for device in data["devices"])
         if data["usable"]:
             return cls(devices)
         return cls(devices, Reason(data["reason"], data["detail"]))

@@ -52,8 +52,8 @@ class ChildRequest(Message):
     file: str | None  # the only one to collect, or None for all that the parent was given
     random_seed: int | None  # pytest-randomly's
     first_device: int
-    hardware: Mapping[str, Detection] = wire.detections()
-    rank: Rank | None = wire.converted(list, Rank._make)
+    hardware: Mapping[str, Detection]
+    rank: Rank | None
 
 
 REQUEST: pytest.StashKey[ChildRequest] = pytest.StashKey()  # present in a child
@@ -63,8 +63,8 @@ REQUEST: pytest.StashKey[ChildRequest] = pytest.StashKey()  # present in a child
 class RunItem(Message):
     """An order: run this item, and keep the scopes open that the following one is in."""
 
-    item: ItemKey = wire.converted(list, ItemKey._make)
-    following: ItemKey | None = wire.converted(list, ItemKey._make)
+    item: ItemKey
+    following: ItemKey | None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from accel_harness.hardware.facts import Detection
-from accel_harness.plugin import wire
 from accel_harness.plugin.wire import Message
 from accel_harness.records.lines import CaseLine
 
@@ -30,7 +29,7 @@ class Briefing(Message):
     durations: Mapping[str, float]
     is_rotated: bool  # a variable has put the worker's own device first
     # What the controller has found, as this worker sees it. `probe_key` makes the keys.
-    hardware: Mapping[str, Detection] = wire.detections()
+    hardware: Mapping[str, Detection]
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class AskHardware(Message):
 class Probed(Message):
     """To a worker: all that its machine has found so far. From a worker: what it then had to probe itself."""
 
-    hardware: Mapping[str, Detection] = wire.detections()
+    hardware: Mapping[str, Detection]
 
 
 @dataclass(frozen=True)
@@ -74,11 +73,8 @@ class Collected(Message):
 
     emptied_by_harness: bool
     abilities: bytes  # an `Ability` for each selected item
-    hardware: Mapping[str, Detection] = wire.detections()  # by the backend's name
-    lines: Sequence[CaseLine] = wire.converted(
-        encode=lambda lines: [line.to_json() for line in lines],
-        decode=lambda data: [CaseLine.from_json(line) for line in data],
-    )
+    hardware: Mapping[str, Detection]  # by the backend's name
+    lines: Sequence[CaseLine]
 
 
 FROM_WORKER = (Hello, AskHardware, Probed, Notice, Collected)
