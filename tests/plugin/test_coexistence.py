@@ -52,12 +52,22 @@ def test_a_project_with_its_own_names_runs_as_before(project):
     assert "harness:" not in with_harness.out
 
 
-def test_a_declaration_claims_the_shorthands(faked):
-    faked.write("conftest.py", OWN_THINGS["conftest.py"])
-    faked.write("test_it.py", "import pytest\n@pytest.mark.requires_gpu\ndef test_a(): pass")
-    assert faked.pytest().outcomes == {"test_a": "passed"}
+def test_a_mark_that_the_project_has_registered_stays_its_own_beside_a_declaration(faked):
     faked.declare()
-    assert faked.pytest().outcomes == {"test_a": "suppressed"}
+    faked.write("conftest.py", OWN_THINGS["conftest.py"])
+    faked.tests("""
+        @pytest.mark.requires_gpu
+        def test_bare(): pass
+        @pytest.mark.requires_gpu(2)
+        def test_with_a_count(): pass
+        @requires_gpu
+        def test_imported(): pass
+        @pytest.mark.requires_cuda
+        def test_not_registered(): pass
+    """)
+    ran = faked.pytest().passed()
+    assert ran.cases("passed") == ["test_bare", "test_with_a_count"]
+    assert ran.cases("suppressed") == ["test_imported", "test_not_registered"]
 
 
 def test_a_fixture_can_wrap_ours(faked):

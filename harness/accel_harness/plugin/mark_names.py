@@ -106,12 +106,10 @@ def _register(config: pytest.Config, name: str, description: str) -> None:
 
 def _is_the_projects(shorthand: pytest.Mark, config: pytest.Config) -> bool:
     """Whether `@pytest.mark.requires_gpu`, or its like, means something of the project's own."""
-    if config.stash[OPTIONS].declared_in:
-        return False
-    if shorthand.args or shorthand.kwargs:  # ours take none
-        return True
     for line in config.getini("markers"):
         registered_name = line.partition(":")[0].partition("(")[0].strip()
         if registered_name == shorthand.name and not line.endswith(_CREDIT):
             return True
-    return False
+    # Ours take no arguments. In a project that uses the harness, giving some is a mistake to report.
+    has_arguments = bool(shorthand.args or shorthand.kwargs)
+    return has_arguments and not config.stash[OPTIONS].declared_in
