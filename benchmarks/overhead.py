@@ -59,7 +59,7 @@ def main(root: Path, rounds: int) -> bool:
     by_hand = suite(root / "parametrize", 10_000, "device, mode", header=PARAMETRIZE)
     pair = [pytest(declared, "10000 passed", harness=True), pytest(by_hand, "10000 passed", harness=False)]
     ours, theirs = side_by_side(pair, rounds)
-    held.append(verdict("10,000 passing cases, against parametrize", ours.seconds, theirs.seconds, "s", 1.10))
+    held.append(verdict("10,000 passing cases, against parametrize", ours.seconds, theirs.seconds, "s", 1.15))
 
     suppressed = suite(root / "suppressed", 2_000, "device", header="import torch\n")
     skipped = suite(root / "skipif", 2_000, "device", header="import torch\n", conftest=SKIPIF)
@@ -69,7 +69,7 @@ def main(root: Path, rounds: int) -> bool:
     ]
     ours, theirs = side_by_side(pair, rounds)
     held.append(
-        verdict("10,000 cases, 80% suppressed, against skipif", ours.seconds, theirs.seconds, "s", 0.70)
+        verdict("10,000 cases, 80% suppressed, against skipif", ours.seconds, theirs.seconds, "s", 0.85)
     )
     held.append(verdict("the same, peak memory", ours.megabytes, theirs.megabytes, "MB", 1.10))
     return all(held)

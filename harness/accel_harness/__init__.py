@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from accel_harness.plugin.testcase import DeviceTestCase
     from accel_harness.runtime.mode import CaseMode, Mode, Target
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Backend",
     "CaseMode",

@@ -4,7 +4,6 @@ import pytest
 
 from accel_harness.hardware.facts import Reason, ReasonCode
 from accel_harness.hardware.registry import load_backend
-from accel_harness.runtime.modes import load_mode
 
 PLUGIN = """
 import contextlib
@@ -62,9 +61,3 @@ def test_a_reason_holds_a_plain_string_which_xdist_can_send():
     reason = Reason(ReasonCode.CONFLICT, "why")
     assert type(reason.code) is str
     assert reason == Reason("conflict", "why") == (ReasonCode.CONFLICT, "why", None)
-
-
-@pytest.mark.parametrize("name", ["matches", "inherits"])
-def test_a_mode_with_the_earlier_names(name):
-    mode = load_mode(name)
-    assert (mode.why_unavailable(None), mode.why_pass_is_doubtful()) == ("lacking", "doubtful")

@@ -1,6 +1,5 @@
 """Every global setting of torch that is restored after a case, on the real torch."""
 
-import operator
 import warnings
 
 import pytest
@@ -115,16 +114,6 @@ def test_a_getter_that_warns_fails_nothing(monkeypatch):
         torch_settings.restore("cpu", values)
     assert values["get_float32_matmul_precision"] == "highest"
     assert torch.is_grad_enabled()
-
-
-def test_the_quick_getters_read_the_public_flags():
-    getters = torch_compat.quick_flag_getters()
-    assert len(getters) == 12
-    for flag, read in getters.items():  # a switch can be read until a later one disagrees with it
-        owner, _, name = f"backends.{flag}".rpartition(".")
-        for value in ["tf32", "ieee"] if name == "fp32_precision" else [False, True]:
-            setattr(operator.attrgetter(owner)(torch), name, value)
-            assert read() == value, flag
 
 
 def test_the_default_tensor_types_device():

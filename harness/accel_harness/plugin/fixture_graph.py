@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import pytest
 
@@ -42,17 +42,6 @@ def ours_to_supply(metafunc: pytest.Metafunc, taken_over: Collection[str]) -> di
 def is_ours(fixture: Fixture) -> bool:
     """Whether the harness defines this fixture."""
     return getattr(fixture.func, "__module__", None) == fixtures.__name__
-
-
-def inject_value(item: Any, name: str, value: object) -> None:
-    """Give a test the value of one of our fixtures directly, which saves a twentieth of a short case's time.
-
-    Fixtures that request it still go through pytest. So does the test while an earlier value is alive,
-    since what was built on that must be torn down.
-    """
-    chain = pytest_compat.chains(item).get(name)
-    if chain and is_ours(chain[-1]) and not pytest_compat.is_alive(chain[-1]):
-        item.funcargs[name] = value
 
 
 def scope_needed(name: str, reached: Iterable[Request]) -> Scope:

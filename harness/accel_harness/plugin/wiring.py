@@ -84,7 +84,7 @@ def start(config: pytest.Config) -> Collectors:
     error_sites = ErrorSites(config.rootpath)
 
     parts: list[object] = [selector, EmptySelection(), Decider(config, state, modes), error_sites]
-    parts += [CaseRunner(config, state, guards, error_sites, rank), *guards, Suppressor(config, state)]
+    parts += [CaseRunner(config, state, guards, error_sites, rank), *guards, Suppressor(state)]
     if not request:
         parts.append(SubprocessRunner(config, state))
         parts += _known_failures(config, state)

@@ -73,9 +73,6 @@ class Compile(Mode):
             "call what mode(fn_or_module) returns, or limit the test with @modes('eager')"
         )
 
-    unavailable = why_unavailable
-    doubt = why_pass_is_doubtful
-
 
 def _why_no_inductor(target: Target) -> str | None:
     if sys.platform == "win32" and (problem := old_torch.why_too_old("inductor on Windows", (2, 5))):

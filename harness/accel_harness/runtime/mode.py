@@ -32,7 +32,7 @@ class Mode(Protocol):
 
     def why_unavailable(self, target: Target) -> str | None:
         """Say what this machine lacks for the mode, if anything. Must not import torch."""
-        return self.unavailable(target)
+        return None
 
     def around_case(self, target: Target) -> contextlib.AbstractContextManager[object]:
         """Held from before the case's fixtures are set up until they are torn down."""
@@ -48,14 +48,6 @@ class Mode(Protocol):
 
     def why_pass_is_doubtful(self) -> str | None:
         """Say why the pass that just happened may prove nothing, if so. It becomes a warning."""
-        return self.doubt()
-
-    def unavailable(self, target: Target) -> str | None:
-        """The earlier name of `why_unavailable`. A mode may define either."""
-        return None
-
-    def doubt(self) -> str | None:
-        """The earlier name of `why_pass_is_doubtful`. A mode may define either."""
         return None
 
 

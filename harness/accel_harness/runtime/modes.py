@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from accel_harness.config.names import MODES
-from accel_harness.hardware.defaults import fill_in_defaults
 from accel_harness.runtime import old_torch
 from accel_harness.runtime.mode import Mode, Target
 
@@ -62,5 +61,4 @@ class Inference(Mode):
 def load_mode(name: str) -> Mode:
     """Create the mode of this name."""
     mode: Mode = MODES.create(name)
-    fill_in_defaults(mode, Mode)
     return mode

@@ -86,7 +86,7 @@ def candidate_settings(device_type: str) -> dict[str, Callable[[], Setting]]:
     for module, getter, setter in _FUNCTION_PAIRS:
         candidates[getter] = functools.partial(_function_pair, module, getter, setter)
     for flag in _BACKEND_FLAGS:
-        candidates[flag] = functools.partial(_backend_flag, flag)
+        candidates[flag] = functools.partial(_attribute, f"backends.{flag}")
     return candidates
 
 
@@ -112,14 +112,6 @@ def _attribute(path: str) -> Setting:
     parent, _, name = f"torch.{path}".rpartition(".")
     owner = _find(parent)
     return Setting(functools.partial(getattr, owner, name), functools.partial(setattr, owner, name))
-
-
-def _backend_flag(flag: str) -> Setting:
-    from accel_harness.runtime import torch_compat
-
-    setting = _attribute(f"backends.{flag}")
-    quick_read = torch_compat.quick_flag_getters().get(flag)
-    return Setting(quick_read or setting.read, setting.write)
 
 
 def _default_device() -> Setting:

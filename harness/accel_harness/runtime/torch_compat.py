@@ -6,35 +6,10 @@ import functools
 import importlib
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-
-# What each flag under `torch.backends` reads in `torch._C`, through several Python descriptors.
-_FLAG_GETTERS = {
-    "cudnn.allow_tf32": ("_get_cudnn_allow_tf32",),
-    "cudnn.benchmark": ("_get_cudnn_benchmark",),
-    "cudnn.deterministic": ("_get_cudnn_deterministic",),
-    "cudnn.enabled": ("_get_cudnn_enabled",),
-    "mkldnn.enabled": ("_get_mkldnn_enabled",),
-    "mkldnn.deterministic": ("_get_mkldnn_deterministic",),
-    "fp32_precision": ("_get_fp32_precision_getter", "generic", "all"),
-    "cudnn.fp32_precision": ("_get_fp32_precision_getter", "cuda", "all"),
-    "cudnn.conv.fp32_precision": ("_get_fp32_precision_getter", "cuda", "conv"),
-    "cudnn.rnn.fp32_precision": ("_get_fp32_precision_getter", "cuda", "rnn"),
-    "cuda.matmul.fp32_precision": ("_get_fp32_precision_getter", "cuda", "matmul"),
-    "mkldnn.matmul.fp32_precision": ("_get_fp32_precision_getter", "mkldnn", "matmul"),
-}
-
-
-def quick_flag_getters() -> dict[str, Callable[[], object]]:
-    """Shortcuts for the flags that are read twice in every case, as far as this release has them."""
-    getters: dict[str, Callable[[], object]] = {}
-    for flag, (function, *arguments) in _FLAG_GETTERS.items():
-        if hasattr(torch._C, function):
-            getters[flag] = functools.partial(getattr(torch._C, function), *arguments)
-    return getters
 
 
 def chosen_default_device() -> torch.device | None:

@@ -77,36 +77,6 @@ def test_a_listener_to_makereport_sees_every_case(faked):
     assert faked.pytest("-s").out.count("<setup>") == 16
 
 
-@pytest.mark.parametrize(
-    ("hook", "calls"), [("pytest_runtest_protocol", 16), ("pytest_runtestloop", 1)], ids=["protocol", "loop"]
-)
-def test_a_conftest_that_wraps_the_running_of_tests_is_not_passed_over(faked, hook, calls):
-    wrapper = f"@pytest.hookimpl(wrapper=True)\ndef {hook}():\n    print('<called>')\n    return (yield)"
-    faked.write("conftest.py", f"import pytest\n{wrapper}")
-    faked.tests(SUITE)
-    assert faked.pytest("-s").passed().out.count("<called>") == calls
-
-
-def test_a_conftest_with_a_loop_of_its_own_keeps_it(faked):
-    faked.write("conftest.py", "def pytest_runtestloop(): return True")
-    faked.tests(SUITE)
-    assert faked.pytest().closing_line == "no tests ran"
-
-
-@pytest.mark.parametrize(("option", "status"), [("--exitfirst", 1), ("--stepwise", 2)])
-def test_a_run_with_suppressed_cases_stops_when_it_is_told_to(faked, option, status):
-    faked.tests("def test_a(device): pass\ndef test_fails(): assert False\ndef test_b(device): pass")
-    ran = faked.pytest(option)
-    assert (ran.status, ran.closing_line) == (status, "1 failed, 1 passed, 4 suppressed")
-
-
-def test_an_error_in_collection_stops_a_run_with_suppressed_cases(faked):
-    faked.tests(SUITE)
-    faked.write("test_broken.py", "import not_installed")
-    ran = faked.pytest()
-    assert (ran.status, ran.closing_line) == (2, "1 error")
-
-
 @pytest.mark.parametrize("parallel", [[], ["-n2"]])
 def test_other_reporters_list_every_case(faked, parallel):
     faked.tests(SUITE)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from accel_harness.plugin import fixture_graph, pytest_compat
+from accel_harness.plugin import pytest_compat
 from accel_harness.plugin.execute.running_case import RunningCase
 from accel_harness.plugin.fixtures import ModeName
 from accel_harness.plugin.mode_pool import ModePool
@@ -67,7 +67,6 @@ class ModeGuard:
             cls.mode = case_mode
         elif type(parameter := pytest_compat.parameters(item).get("mode")) is ModeName:
             parameter.case_mode = case_mode
-            fixture_graph.inject_value(item, "mode", case_mode)
 
     def _make_case_mode(self, name: str) -> CaseMode:
         def wrap(function: Callable[..., Any]) -> Callable[..., Any]:

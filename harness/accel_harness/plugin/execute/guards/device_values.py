@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 from accel_harness.hardware.facts import Detection
-from accel_harness.plugin import fixture_graph, pytest_compat
+from accel_harness.plugin import pytest_compat
 from accel_harness.plugin.execute.running_case import RunningCase
 from accel_harness.plugin.fixtures import BackendName, Placement, Spelling
 from accel_harness.plugin.testcase import VARIANT
@@ -46,12 +46,12 @@ class DeviceValuesGuard:
             if type(value) is not BackendName:
                 continue
             if name == "devices":
-                parameters[name] = placement = self._all_devices(running)
-                placement.devices()  # loads torch, so that its settings are known before the test's
-                continue
-            parameters[name] = placement = self._own_device(running, value.spelling)
+                placement = self._all_devices(running)
+            else:
+                placement = self._own_device(running, value.spelling)
             if name != "device_info":
-                fixture_graph.inject_value(running.item, name, placement.device())
+                placement.devices()  # loads torch, so that its settings are known before the test's
+            parameters[name] = placement
 
     def _own_device(self, running: RunningCase, spelling: Spelling) -> Placement:
         backend = running.backend

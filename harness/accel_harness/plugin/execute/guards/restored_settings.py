@@ -8,20 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from accel_harness.plugin.execute.guards.scoped_fixtures import outlives_the_case, watch_fixture
-from accel_harness.plugin.execute.listeners import others_listen_to
 from accel_harness.plugin.execute.running_case import RunningCase
 from accel_harness.plugin.pytest_compat import Fixture
 from accel_harness.runtime import torch_settings
-
-_HOOKS_BETWEEN_CASES = (
-    "pytest_runtest_protocol",
-    "pytest_runtest_logstart",
-    "pytest_runtest_setup",
-    "pytest_runtest_teardown",
-    "pytest_runtest_makereport",
-    "pytest_runtest_logreport",
-    "pytest_runtest_logfinish",
-)
 
 
 class SettingsGuard:
@@ -29,39 +18,25 @@ class SettingsGuard:
 
     What a scoped fixture sets lasts for its scope. So the baseline is taken anew whenever one is set up or
     torn down, and what the fixture changed is undone after its teardown.
-
-    Reading every setting takes a twentieth of a short case's time. So where no code of the project's has
-    run since the last CPU case, the next one keeps that case's baseline.
     """
 
     def __init__(self) -> None:
         self._device_type: str | None = None  # of the running case
         self._baseline: torch_settings.Snapshot | None = None
-        self._may_keep_baseline = False
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._may_keep_baseline = not others_listen_to(session.config, *_HOOKS_BETWEEN_CASES)
 
     def applies_to(self, running: RunningCase) -> bool:
-        if running.case is None:
-            self._baseline = None  # what a plain test changes stays changed
         return running.case is not None
 
     @contextmanager
     def around(self, running: RunningCase) -> Iterator[None]:
         __tracebackhide__ = True
         self._device_type = running.backend.device_type
-        # A mode may have changed settings for this case, and a device has settings of its own.
-        is_ordinary = running.is_on_cpu and running.case is not None and running.case.mode in (None, "eager")
-        if not (is_ordinary and self._baseline):
-            self._take_baseline()
+        self._take_baseline()
         try:
             yield
         finally:
             self._go_back()
             self._device_type = None
-            if not (is_ordinary and self._may_keep_baseline):
-                self._baseline = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
