@@ -1,8 +1,9 @@
-"""Fail a case that passes but keeps device memory, under `--harness-leaks`."""
+"""Fail a test that passes but keeps device memory, under `--harness-leaks`."""
 
 from __future__ import annotations
 
 import sys
+import unittest
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -29,7 +30,7 @@ class LeakGuard:
         self._leaked = 0
 
     def applies_to(self, running: RunningCase) -> bool:
-        return running.case is not None and not running.is_on_cpu
+        return not running.is_on_cpu
 
     @contextmanager
     def around(self, running: RunningCase) -> Iterator[None]:
@@ -63,6 +64,7 @@ class LeakGuard:
         if self._running is None or not self._running.passed or self._baseline is None:
             return
         pytest_compat.drop_fixture_values(self._running.item)
+        _drop_attributes_of_self(self._running.item)
         if "torch._dynamo" in sys.modules:  # compiled code holds its constants
             sys.modules["torch"].compiler.reset()
         self._leaked = self._memory_in_use(self._running) - self._baseline
@@ -71,3 +73,9 @@ class LeakGuard:
     def _memory_in_use(self, running: RunningCase) -> int:
         backend = running.backend
         return health.memory_in_use(backend.device_type, len(self._hardware[backend.name].devices))
+
+
+def _drop_attributes_of_self(item: pytest.Item) -> None:
+    """pytest keeps each test's own instance of its class until the run ends, unless that is a TestCase."""
+    if isinstance(item, pytest.Function) and item.cls and not issubclass(item.cls, unittest.TestCase):
+        getattr(item.instance, "__dict__", {}).clear()
