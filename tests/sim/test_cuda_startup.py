@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from accel_harness.sim.cuda.cuda_options import device_uuid
 from support.project import Project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="simcuda needs Linux")
@@ -30,6 +31,8 @@ RANK = """
 SUITE = """
     import os, subprocess, sys, torch, lib
 
+    JOINED = "import torch; assert torch.ones(1, device='cuda:2').is_cuda"
+
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
     def test_backward():
         x = torch.ones(1, device="cuda:2", requires_grad=True)
@@ -40,6 +43,14 @@ SUITE = """
         command = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
         command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "rank.py"]
         subprocess.run(command, env={**os.environ, "CUDA_VISIBLE_DEVICES": "2,1"}, check=True)
+
+    def test_own_pythonpath():
+        subprocess.run([sys.executable, "-I", "-c", JOINED], env={**os.environ, "PYTHONPATH": "src"}, check=True)
+
+    def test_child_that_does_not_join():
+        code = "import ctypes, os; print(ctypes.CDLL('libcuda.so.1').cuInit(0), os.environ['CUDA_VISIBLE_DEVICES'])"
+        with open("unjoined", "w") as output:
+            subprocess.run([sys.executable, "-S", "-c", code], stdout=output, check=True)
 
     def test_naming_cuda():
         command = [sys.executable, "-m", "pytest", "-pharness", "--harness-backends=cuda", "--collect-only"]
@@ -57,7 +68,8 @@ def finished(tmp_path_factory):
     project.write("rank.py", RANK)
     project.tests(SUITE)
     project.commit()
-    ran = project.pytest("--harness-backends=simcuda", "-n1", "--cov=lib", "--harness-out=out")
+    options = ("--harness-backends=simcuda", "-n1", "--cov=lib", "--harness-out=out")
+    ran = project.pytest(*options, env={"CUDA_VISIBLE_DEVICES": "7"})  # as a scheduler would set it
     return project, ran
 
 
@@ -70,6 +82,19 @@ def test_a_rank_of_torchrun_sees_the_devices_that_its_environment_selects(finish
     project, ran = finished
     assert ran.outcomes["test_torchrun"] == "passed", ran
     assert (project.path / "seen").read_text() == "2 2 cuda:0"
+
+
+def test_a_child_with_a_pythonpath_of_its_own_has_the_devices(finished):
+    _, ran = finished
+    assert ran.outcomes["test_own_pythonpath"] == "passed", ran
+
+
+def test_a_child_without_simcuda_gets_no_real_gpu(finished):
+    project, ran = finished
+    assert ran.outcomes["test_child_that_does_not_join"] == "passed", ran
+    status, visible = (project.path / "unjoined").read_text().split()
+    assert status == "100"  # CUDA_ERROR_NO_DEVICE, from the stand-in driver
+    assert visible.split(",") == [f"GPU-{device_uuid(number)}" for number in range(3)]
 
 
 def test_cuda_stays_unusable_inside_it(finished):

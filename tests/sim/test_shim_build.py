@@ -1,15 +1,18 @@
-"""The shim's cache, with a stand-in compiler. The real one is used in test_simcuda.py."""
+"""The shim's cache, with a stand-in compiler. The real one is used by every test on simcuda."""
 
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from accel_harness.hardware import simcuda
 from accel_harness.hardware.build import TorchBuild
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.simcuda import SimCuda
-from accel_harness.sim import Unavailable
+from accel_harness.sim import Unavailable, cuda_startup
 from accel_harness.sim.cuda import shim_build
+from accel_harness.sim.cuda.cuda_options import VARIABLE, CudaOptions
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="simcuda needs Linux")
 
@@ -42,6 +45,39 @@ def test_of_several_at_once_one_compiles(compiler, capsys):
     assert shim.library.read_text() == shim.no_driver.read_text() == "library\n"
     assert len(runs.read_text().split()) == 2
     assert capsys.readouterr().err.count("simcuda: compiling its shim") == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda shim: shim.library.write_text("lib"),
+        lambda shim: shim.library.write_text(""),
+        lambda shim: shim.library.write_text("LIBRARY\n"),
+        lambda shim: shim.library.unlink(),
+        lambda shim: shim.no_driver.unlink(),
+        lambda shim: shutil.rmtree(shim.driver_folder),
+        lambda shim: shim.checksum.write_bytes(b"\xff"),
+    ],
+    ids=["truncated", "empty", "altered", "no shim", "no driver", "no links", "bad checksum"],
+)
+def test_a_damaged_build_is_built_and_tested_again(compiler, capsys, damage):
+    compiler(WRITES_ITS_OUTPUT)
+    shim = build()
+    shim.self_tested.touch()
+    damage(shim)
+    assert not shim_build.is_built()
+    assert build() == shim
+    assert shim.library.read_text() == (shim.driver_folder / "libcuda.so.1").read_text() == "library\n"
+    assert not shim.self_tested.exists()
+    assert "the cached one is damaged" in capsys.readouterr().err
+
+
+def test_a_self_test_that_cannot_be_noted_still_counts(tmp_path, monkeypatch):
+    shim = shim_build.BuiltShim(tmp_path)
+    shim.self_tested.symlink_to("missing/folder")  # not even root can write there
+    monkeypatch.setattr(cuda_startup, "_SELF_TEST", "open('ran', 'w').close()")
+    cuda_startup._self_test(CudaOptions(cache=str(tmp_path)), shim)
+    assert (tmp_path / "ran").exists()
 
 
 def test_the_key_follows_the_source_and_torch(tmp_path, monkeypatch):
@@ -101,3 +137,20 @@ def test_an_unsuitable_torch_is_a_reason(torch, advice):
 @pytest.mark.parametrize("system", ["darwin", "win32"])
 def test_another_system_is_a_reason(system):
     assert "simcuda needs Linux" in SimCuda().survey(Machine(system=system)).detail
+
+
+@pytest.mark.parametrize(("version", "warns"), [("2.16.1", False), ("2.17.0.dev20270101+cpu", True)])
+def test_a_newer_torch_is_tried_with_a_warning(monkeypatch, capsys, version, warns):
+    monkeypatch.delenv(VARIABLE, raising=False)
+    monkeypatch.setattr(simcuda, "installed_build", lambda: TorchBuild(version))
+    monkeypatch.setattr(cuda_startup, "take_over", lambda options: None)
+    assert SimCuda().check_build(TorchBuild(version)) is None
+    SimCuda().take_over_process()
+    assert (f"supports torch 2.11 to 2.16, and this is torch {version}" in capsys.readouterr().err) == warns
+
+
+@pytest.mark.parametrize(("host", "default"), [(64, 16), (16, 12), (8, 6)])
+def test_the_default_memory_fits_the_host(monkeypatch, host, default):
+    monkeypatch.setattr(simcuda, "host_memory", lambda: host * 2**30)
+    assert SimCuda().describe()[0].memory == default * 2**30
+    assert SimCuda(memory=80 * 2**30).describe()[0].memory == 80 * 2**30

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+import sys
+from dataclasses import dataclass, field
 from types import MappingProxyType
 
 from accel_harness.config import schema
 from accel_harness.errors import wrong_type
 from accel_harness.hardware import quantities
 from accel_harness.hardware.backend import Backend, UnavailableError
-from accel_harness.hardware.build import TorchBuild
+from accel_harness.hardware.build import TorchBuild, installed_build
+from accel_harness.hardware.cpu import host_memory
 from accel_harness.hardware.facts import DeviceInfo, Reason, ReasonCode
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.nvidia import native_dtypes
@@ -17,7 +20,7 @@ from accel_harness.hardware.sim import device_count
 from accel_harness.sim import Unavailable, cuda_startup
 from accel_harness.sim.cuda import shim_build
 from accel_harness.sim.cuda.cuda_limits import LIMITS
-from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, CudaOptions
+from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, VARIABLE, CudaOptions
 
 PERTURB_NOTE = (
     "Perturbation was on (perturb = true), so random numbers, TF32 rounding, the order of ties and of "
@@ -33,13 +36,33 @@ def _memory(value: object) -> int:
     return size
 
 
+def _default_memory() -> int:
+    """A quarter of the host's stays free, so that a test which fills a device is not killed by the OS."""
+    host = host_memory()
+    if host is None:
+        return CudaOptions.memory
+    return min(CudaOptions.memory, host * 3 // 4)
+
+
+def _warn_of_a_newer_torch() -> None:
+    """On stderr, since a project that turns warnings into errors must still be able to try a new torch."""
+    build = installed_build()
+    if build is not None and build.release > shim_build.NEWEST_TORCH:
+        print(
+            f"simcuda: warning: it supports {shim_build.SUPPORTED_TORCH}, and this is torch {build.version}. "
+            "Its rules may be out of date; upgrade the harness.",
+            file=sys.stderr,
+            flush=True,
+        )
+
+
 @dataclass
 class SimCuda(Backend):
     """CUDA itself, simulated on the CPU, for a whole process and its children. It is never hardware."""
 
     devices: int = CudaOptions.devices
     capability: tuple[int, int] = CudaOptions.capability
-    memory: int = CudaOptions.memory
+    memory: int = field(default_factory=_default_memory)
     perturb: bool = CudaOptions.perturb
     count_coverage: bool = False
 
@@ -105,6 +128,8 @@ class SimCuda(Backend):
 
     def take_over_process(self) -> None:
         """Build the shim if need be. It is installed when torch is imported, here and in every child."""
+        if VARIABLE not in os.environ:  # or else the parent has warned
+            _warn_of_a_newer_torch()
         cache = str(shim_build.default_cache())
         try:
             cuda_startup.take_over(

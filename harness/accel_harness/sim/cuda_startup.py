@@ -1,12 +1,13 @@
 """Putting simcuda in place, for a process and its children.
 
-`take_over` builds the shim and leaves two things in the environment: the options, and a folder on
-PYTHONPATH whose `sitecustomize` calls `wait_for_torch` in every Python child. In each process simcuda is
-then installed as `import torch` finishes, so a process that never imports torch pays next to nothing.
+`take_over` builds the shim and leaves the options in the environment. A Python child that finds them calls
+`join_parent` as it starts (see cuda/boot/). In each process simcuda is then installed as `import torch`
+finishes, so a process that never imports torch pays next to nothing.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -14,8 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from accel_harness import import_watch
+from accel_harness.incidents import JOURNAL_VARIABLE
 from accel_harness.sim.cuda import real_driver, shim_build
-from accel_harness.sim.cuda.cuda_options import VARIABLE, CudaOptions
+from accel_harness.sim.cuda.cuda_options import NAME, VARIABLE, CudaOptions, device_uuid
 from accel_harness.sim.exceptions import Unavailable
 
 if TYPE_CHECKING:
@@ -42,19 +44,19 @@ def take_over(options: CudaOptions) -> None:
     if not shim.self_tested.exists():
         _self_test(options, shim)
 
-    if VARIABLE not in os.environ:
-        # So far it has spoken of real GPUs. From here on it chooses among the simulated ones.
-        os.environ.pop("CUDA_VISIBLE_DEVICES", None)
-    os.environ.update(_variables_for_children(options))
-    wait_for_torch()
+    if VARIABLE not in os.environ and "CUDA_VISIBLE_DEVICES" in os.environ:
+        # So far it has chosen among real GPUs. Unsetting it would offer them all to a child that finds the
+        # real driver. These UUIDs select every simulated device, and no real one.
+        uuids = [f"GPU-{device_uuid(number)}" for number in range(options.devices)]
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
+    os.environ.update(_variables_for_children(options, shim))
+    _wait_for_torch()
 
 
-def wait_for_torch() -> None:
-    """Install simcuda, with the options in the environment, as soon as torch is imported."""
-    if _Process.waiting:
-        return
-    _Process.waiting = True
-    import_watch.around_import("torch", before=_hide_real_gpus, after=_install)
+def join_parent() -> None:
+    """Give this process the simulated GPUs of the one that started it."""
+    os.environ["HARNESS_WHOLE_PROCESS"] = NAME  # so that no backend takes them for real ones
+    _wait_for_torch()
 
 
 def installed() -> SimulatedCuda | None:
@@ -62,22 +64,37 @@ def installed() -> SimulatedCuda | None:
     return _Process.cuda
 
 
-def _variables_for_children(options: CudaOptions) -> dict[str, str]:
-    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    others = [folder for folder in folders if folder and folder != _BOOT_FOLDER]
+def _wait_for_torch() -> None:
+    """Install simcuda, with the options in the environment, as soon as torch is imported."""
+    if _Process.waiting:
+        return
+    _Process.waiting = True
+    import_watch.around_import("torch", before=_hide_real_gpus, after=_install)
+
+
+def _variables_for_children(options: CudaOptions, shim: shim_build.BuiltShim) -> dict[str, str]:
     return {
         VARIABLE: options.to_json(),
-        "PYTHONPATH": os.pathsep.join([_BOOT_FOLDER, *others]),
+        "PYTHONPATH": _put_first(_BOOT_FOLDER, "PYTHONPATH"),
+        # A child that never joins, such as a C++ program, must not reach the real driver either.
+        "LD_LIBRARY_PATH": _put_first(str(shim.driver_folder), "LD_LIBRARY_PATH"),
         "TRITON_INTERPRET": "1",
     }
 
 
+def _put_first(folder: str, variable: str) -> str:
+    """The search path in this variable, with `folder` at its front."""
+    entries = os.environ.get(variable, "").split(os.pathsep)
+    others = [entry for entry in entries if entry and entry != folder]
+    return os.pathsep.join([folder, *others])
+
+
 def _self_test(options: CudaOptions, shim: shim_build.BuiltShim) -> None:
     """Try a new build once, in a process of its own, since a shim that does not fit its torch may crash."""
-    environment = {**os.environ, **_variables_for_children(CudaOptions(cache=options.cache))}
+    environment = {**os.environ, **_variables_for_children(CudaOptions(cache=options.cache), shim)}
     environment["PYTHONPATH"] = os.pathsep.join([_BOOT_FOLDER, *filter(None, sys.path)])
     for name in list(environment):
-        if name == "CUDA_VISIBLE_DEVICES" or name.startswith("COVERAGE_PROCESS_"):
+        if name in ("CUDA_VISIBLE_DEVICES", JOURNAL_VARIABLE) or name.startswith("COVERAGE_PROCESS_"):
             del environment[name]
     try:
         child = subprocess.run(
@@ -97,7 +114,8 @@ def _self_test(options: CudaOptions, shim: shim_build.BuiltShim) -> None:
         raise _failed_self_test(f"it was killed by signal {-child.returncode}")
     if child.returncode > 0:
         raise _failed_self_test(child.stderr.strip().rpartition("\n")[2])
-    shim.self_tested.touch()
+    with contextlib.suppress(OSError):  # with a read-only cache, each run repeats the test
+        shim.self_tested.touch()
 
 
 def _failed_self_test(cause: str) -> Unavailable:

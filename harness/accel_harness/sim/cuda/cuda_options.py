@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import uuid
 from dataclasses import asdict, dataclass
 
 NAME = "simcuda"
 VARIABLE = "HARNESS_SIMCUDA"
 DEVICE_NAME = "Simulated GPU"
+
+
+def device_uuid(number: int) -> uuid.UUID:
+    """The UUID of a simulated device, which no real card has."""
+    return uuid.uuid5(uuid.NAMESPACE_OID, f"{DEVICE_NAME} {number}")
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from accel_harness.sim.exceptions import Unavailable
 
 SONAME = "libcuda.so.1"
+NAMES = (SONAME, "libcuda.so")  # by which programs ask the loader for the driver
 
 
 def hide(no_driver: Path) -> None:

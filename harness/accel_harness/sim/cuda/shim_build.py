@@ -8,8 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +16,9 @@ from accel_harness.sim.exceptions import Unavailable
 
 CACHE_VARIABLE = "HARNESS_CACHE_DIR"
 OLDEST_TORCH = (2, 11)
-TRY_A_TESTED_TORCH = "It is tested on torch 2.11 to 2.14; install one of those, or leave simcuda out."
+NEWEST_TORCH = (2, 16)
+SUPPORTED_TORCH = "torch {}.{} to {}.{}".format(*OLDEST_TORCH, *NEWEST_TORCH)
+TRY_A_TESTED_TORCH = f"It supports {SUPPORTED_TORCH}; install one of those, or leave simcuda out."
 SOURCES = Path(__file__).with_name("shim")
 FLAGS = (
     *("-std=c++20", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility-inlines-hidden"),
@@ -28,7 +28,7 @@ FLAGS = (
 
 @dataclass(frozen=True)
 class BuiltShim:
-    """One build's files. Each appears whole or not at all, and `library` appears last of the two."""
+    """One build's files."""
 
     folder: Path
 
@@ -43,9 +43,37 @@ class BuiltShim:
         return self.folder / "no_driver.so"
 
     @property
+    def driver_folder(self) -> Path:
+        """A folder for the loader's search path, in which the driver's names lead to `no_driver`."""
+        return self.folder / "driver"
+
+    @property
+    def checksum(self) -> Path:
+        """The file that a build writes last, with the checksum of its libraries."""
+        return self.folder / "checksum"
+
+    @property
     def self_tested(self) -> Path:
         """An empty file, which says that this build has passed the self-test."""
         return self.folder / "self-tested"
+
+    def is_intact(self) -> bool:
+        """Whether the libraries are as they were built. Loading a truncated one would crash Python."""
+        try:
+            return self.checksum.read_bytes() == self.compute_checksum()
+        except OSError:
+            return False
+
+    def compute_checksum(self) -> bytes:
+        """The checksum of the libraries as they are now."""
+        digest = hashlib.sha256()
+        for file in (
+            self.library,
+            self.no_driver,
+            *(self.driver_folder / name for name in real_driver.NAMES),
+        ):
+            digest.update(file.read_bytes())
+        return digest.hexdigest().encode()
 
 
 def default_cache() -> Path:
@@ -78,7 +106,7 @@ def why_no_compiler() -> str:
 
 def is_built() -> bool:
     """Whether the cache holds a build for the installed torch."""
-    return locate(default_cache()).library.exists()
+    return locate(default_cache()).is_intact()
 
 
 def locate(cache: Path) -> BuiltShim:
@@ -94,14 +122,17 @@ def locate(cache: Path) -> BuiltShim:
 
 
 def ensure_built(cache: Path) -> BuiltShim:
-    """Find the build, or make it. Of several processes one compiles, and the others wait for it."""
+    """Find an intact build, or make one. Of several processes one compiles, and the others wait for it."""
     shim = locate(cache)
-    if shim.library.exists():
+    if shim.is_intact():
         return shim
+
+    import filelock  # only here, since it takes longer to load than all the rest
+
     try:
         shim.folder.mkdir(parents=True, exist_ok=True)
-        with _locked(shim.folder / "lock"):
-            if not shim.library.exists():
+        with filelock.FileLock(shim.folder / "lock"):
+            if not shim.is_intact():
                 _build(shim)
     except OSError as error:
         raise Unavailable(
@@ -119,30 +150,25 @@ def _torch_folder() -> Path:
     return Path(spec.origin).parent
 
 
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    import fcntl  # Windows has none, and must get as far as being told that simcuda needs Linux
-
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)  # released when the file is closed, or the process dies
-        yield
-
-
 def _build(shim: BuiltShim) -> None:
     compiler = find_compiler()
     if compiler is None:
         raise Unavailable(why_no_compiler())
-    print(
-        f"simcuda: compiling its shim for this torch, once (about 20 s), into {shim.folder}",
-        file=sys.stderr,
-        flush=True,
-    )
+    why = "again, since the cached one is damaged" if shim.checksum.exists() else "for this torch, once"
+    print(f"simcuda: compiling its shim {why} (about 20 s), into {shim.folder}", file=sys.stderr, flush=True)
+    shim.self_tested.unlink(missing_ok=True)
     torch = _torch_folder()
     _compile([*compiler, str(SOURCES / "no_driver.cpp"), f"-Wl,-soname,{real_driver.SONAME}"], shim.no_driver)
+    shim.driver_folder.mkdir(exist_ok=True)
+    for name in real_driver.NAMES:
+        link = shim.driver_folder / name
+        link.unlink(missing_ok=True)
+        link.symlink_to(Path("..", shim.no_driver.name))
     # No path to torch is linked in: its libraries are loaded by the time that the shim is.
     headers = ["-isystem", str(torch / "include")]
     libraries = [f"-L{torch / 'lib'}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
     _compile([*compiler, *headers, str(SOURCES / "shim.cpp"), *libraries], shim.library)
+    shim.checksum.write_bytes(shim.compute_checksum())
 
 
 def _compile(command: list[str], target: Path) -> None:

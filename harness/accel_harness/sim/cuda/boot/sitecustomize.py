@@ -1,4 +1,8 @@
-"""Python runs this as it starts, in every child of a process that simcuda has taken over."""
+"""Python runs this as it starts, in a child that has inherited simcuda's PYTHONPATH.
+
+accel_harness_simcuda.pth does the same from site-packages, whatever PYTHONPATH holds. This file serves a
+harness that is not installed there, as when it runs from a checkout or from `pip install --target`.
+"""
 
 import importlib.machinery
 import importlib.util
@@ -6,13 +10,12 @@ import os
 import sys
 
 
-def _wait_for_torch() -> None:
+def _join_parent() -> None:
     if "HARNESS_SIMCUDA" not in os.environ or importlib.util.find_spec("accel_harness") is None:
         return  # another environment's Python, which gets no simulated GPU
     from accel_harness.sim import cuda_startup
 
-    os.environ["HARNESS_WHOLE_PROCESS"] = "simcuda"
-    cuda_startup.wait_for_torch()
+    cuda_startup.join_parent()
 
 
 def _run_the_hidden_sitecustomize() -> None:
@@ -29,4 +32,4 @@ def _run_the_hidden_sitecustomize() -> None:
 try:
     _run_the_hidden_sitecustomize()
 finally:
-    _wait_for_torch()
+    _join_parent()
