@@ -2,13 +2,45 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Iterable
+from pathlib import Path
+
+MIB = 2**20
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COMMAND = re.compile(r"^\s*::")
+
+
+def read_bounded(path: Path, limit: int) -> bytes:
+    """A file's content. Raises OSError if it has more than `limit` bytes, or no end, like /dev/zero."""
+    with path.open("rb") as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise OSError(errno.EFBIG, f"it is larger than the limit of {limit / MIB:g} MiB")
+    return content
+
+
+def matches_wildcards(pattern: str, text: str) -> bool:
+    """Whether the whole text fits a pattern in which `*` stands for any text, and nothing else is special.
+
+    A regular expression would take time that is exponential in the number of stars.
+    """
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    if not text.startswith(first):
+        return False
+    position = len(first)
+    for part in middle:
+        position = text.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return text.endswith(last, position)
 
 
 def one_line(text: str) -> str:
