@@ -69,7 +69,7 @@ class DeviceSwitch:
 
 def find_switches(folder: Path) -> list[DeviceSwitch]:
     """The switches of the suite in a package's folder, the likeliest first."""
-    found = []
+    found: list[DeviceSwitch] = []
     for path in _test_code(folder):
         if module := _parse(path):
             found += _options(module, path, folder)
