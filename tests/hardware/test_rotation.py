@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accel_harness.hardware.registry import load_backend
+from accel_harness.hardware.rotation import rotation_variables
 from support.seeded import seeded
 
 INDICES = st.lists(st.integers(0, 7).map(str), unique=True, min_size=2)
@@ -10,7 +11,7 @@ JUNK = st.sampled_from(["", ",", ",-1,5", ",99"])
 
 
 def rotations(backend, env, count):
-    return [load_backend(backend).rotate(env, count, worker) for worker in range(2 * count)]
+    return [rotation_variables(load_backend(backend), env, count, worker) for worker in range(2 * count)]
 
 
 @seeded(40)
@@ -42,6 +43,6 @@ def test_hip_indexes_what_rocr_leaves(rocr, data):
 def test_examples():
     assert rotations("cuda", {"CUDA_VISIBLE_DEVICES": "3,1"}, 2)[1] == {"CUDA_VISIBLE_DEVICES": "1,3"}
     assert rotations("cuda", {}, 3)[1] == {"CUDA_VISIBLE_DEVICES": "1,2,0"}
-    assert load_backend("cuda").rotate({"CUDA_VISIBLE_DEVICES": ""}, 0, 1) == {}
-    assert load_backend("cuda").rotate({"CUDA_VISIBLE_DEVICES": ""}, 2, 1) == {}
-    assert load_backend("xpu").rotate({"ZE_AFFINITY_MASK": "0,1"}, 2, 1) == {}
+    assert rotation_variables(load_backend("cuda"), {"CUDA_VISIBLE_DEVICES": ""}, 0, 1) == {}
+    assert rotation_variables(load_backend("cuda"), {"CUDA_VISIBLE_DEVICES": ""}, 2, 1) == {}
+    assert rotation_variables(load_backend("xpu"), {"ZE_AFFINITY_MASK": "0,1"}, 2, 1) == {}

@@ -48,9 +48,6 @@ def test_the_backend_is_told_the_release():
     [
         ("declared", {}, ("declared",)),
         ("", {}, ()),
-        (None, {"HARNESS_CI_TORCH_INDEX": "planned"}, ("planned",)),
-        ("declared", {"HARNESS_CI_TORCH_INDEX": "planned"}, ("declared",)),
-        ("", {"HARNESS_CI_TORCH_INDEX": "planned"}, ()),
         ("declared", {"HARNESS_TORCH_INDEX": " mine "}, ("mine",)),
         ("declared", {"HARNESS_TORCH_INDEX": ""}, ()),
         (CU128, {"HARNESS_TORCH_MIRROR": "file:///mirror/"}, ("file:///mirror/cu128",)),

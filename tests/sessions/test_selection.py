@@ -57,7 +57,7 @@ def test_a_record_never_stands_for_another_job(config, backend, arguments, messa
         select(config, Axes(backend, python="3.10"), arguments)
 
 
-def test_a_variable_that_is_set_stays_unless_it_is_only_the_top_level_value(config):
+def test_a_variable_that_is_set_stays(config):
     settings = select(config, Axes("cpu", python="3.13"), []).settings
-    assert variables(config, settings, {}) == {"DEVICE": "cpu", "MINE": "declared"}
-    assert variables(config, settings, {"DEVICE": "any", "MINE": "set"}) == {"DEVICE": "cpu", "MINE": "set"}
+    assert variables(settings, {}) == {"DEVICE": "cpu", "MINE": "declared"}
+    assert variables(settings, {"DEVICE": "any", "MINE": "set"}) == {"DEVICE": "any", "MINE": "set"}

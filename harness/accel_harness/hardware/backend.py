@@ -10,7 +10,6 @@ from typing import Any, Protocol
 from accel_harness.hardware.build import TorchBuild
 from accel_harness.hardware.facts import DeviceInfo, Reason, ReasonCode
 from accel_harness.hardware.machine import Machine
-from accel_harness.hardware.rotation import rotated
 
 
 class Backend(Protocol):
@@ -21,7 +20,7 @@ class Backend(Protocol):
     1. A nox session calls `survey`, and then `torch_indexes` to install torch.
     2. Detection calls `survey` and `check_build`. If neither objects, the probe's child calls
        `describe` inside `activate`, and computes on each device.
-    3. Under xdist, `rotate` gives each worker its own first device.
+    3. Under xdist, `select_devices` gives each worker its own first device.
     4. Each case runs inside `activate`, and `explain_limit` is asked about a failure.
 
     For a `whole_process` backend, `take_over_process` comes first in pytest and in the probe's child.
@@ -35,7 +34,6 @@ class Backend(Protocol):
     impossible_dtypes: Sequence[str] = ()
     compile_backend: str | None = None  # overrides the project's
     collectives: str | None = None  # torch.distributed's backend; None: no distributed cases
-    torch_index: str | None = None  # None: pip's own. To choose by machine, define `torch_indexes`
     hide: Mapping[str, str] = MappingProxyType({})  # variables that hide all its devices
     visibility_variables: Sequence[str] = ()  # others that choose or order its devices
     needs_runner: bool = True  # False: it runs on any machine, so it has CI jobs without `runs-on`
@@ -65,7 +63,7 @@ class Backend(Protocol):
 
         `release` is such as (2, 6), or None for any. Raises `HarnessError` if no build fits.
         """
-        return [self.torch_index]
+        return [None]
 
     def check_build(self, build: TorchBuild) -> Reason | None:
         """Say why this torch cannot drive it, if so. Must not import torch."""
@@ -77,12 +75,6 @@ class Backend(Protocol):
     def select_devices(self, env: Mapping[str, str], count: int, indices: Sequence[int]) -> Mapping[str, str]:
         """The variables that leave only these of the `count` visible devices, in this order, if any can."""
         return {}
-
-    def rotate(self, env: Mapping[str, str], count: int, by: int) -> Mapping[str, str]:
-        """The variables that put device number `by` of the `count` visible ones first, if any can."""
-        if count < 2:
-            return {}
-        return self.select_devices(env, count, rotated(range(count), by))
 
     def take_over_process(self) -> None:
         """Put a `whole_process` backend in place, for this process and its children, with no way back.

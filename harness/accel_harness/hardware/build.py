@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import importlib.util
-import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,10 @@ class TorchBuild:
     @property
     def release(self) -> tuple[int, ...]:
         """The first two numbers of the version, such as (2, 6). Empty if it has none."""
-        numbers = re.findall(r"\d+", self.version)
-        return tuple(int(number) for number in numbers[:2])
+        try:
+            return Version(self.version).release[:2]
+        except InvalidVersion:
+            return ()
 
     def is_before(self, release: tuple[int, ...]) -> bool:
         """Whether it is known to be older than this release."""

@@ -44,9 +44,9 @@ def detect(
         if reason := rule_out(backend, machine):
             found[name] = Detection(reason=reason)
         elif name == "cpu" and not probe_cpu:
-            found[name] = _as_far_as_torch_goes(Detection(tuple(backend.describe())))
+            found[name] = _drop_dtypes_torch_lacks(Detection(tuple(backend.describe())))
         else:
-            found[name] = _as_far_as_torch_goes(probe(backend, options, machine, show_progress))
+            found[name] = _drop_dtypes_torch_lacks(probe(backend, options, machine, show_progress))
     return found
 
 
@@ -75,7 +75,7 @@ def visibility(backend: Backend, env: Mapping[str, str]) -> dict[str, str]:
     return {name: env[name] for name in names if name in env}
 
 
-def _as_far_as_torch_goes(detection: Detection) -> Detection:
+def _drop_dtypes_torch_lacks(detection: Detection) -> Detection:
     """Take away the dtypes that a device has and this torch has not, so that their cases are suppressed."""
     build = installed_build()
     if build is None:

@@ -27,7 +27,7 @@ def torch_indexes(
     backend: Backend, declared: str | None, torch: str | None, machine: Machine
 ) -> TorchIndexes:
     """The indexes for a backend and a value of the torch axis. `declared` is its `torch-index`."""
-    named = _named_index(declared, machine)
+    named = machine.env.get("HARNESS_TORCH_INDEX", declared)  # Empty means the installer's own.
     urls = []
     if named is None:
         urls = _usual_indexes(backend, torch, machine)
@@ -53,15 +53,6 @@ def build_tag(url: str) -> str | None:
     if parent == PYTORCH:
         return tag
     return None
-
-
-def _named_index(declared: str | None, machine: Machine) -> str | None:
-    """An empty name means the installer's own index."""
-    if "HARNESS_TORCH_INDEX" in machine.env:
-        return machine.env["HARNESS_TORCH_INDEX"]
-    if declared is not None:
-        return declared
-    return machine.env.get("HARNESS_CI_TORCH_INDEX") or None  # The generated workflow sets it.
 
 
 def _usual_indexes(backend: Backend, torch: str | None, machine: Machine) -> list[str]:

@@ -11,14 +11,14 @@ from accel_harness.config.ci_table import NAMED_TORCH, torch_release
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION, JobSettings
 from accel_harness.errors import HarnessError
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 
 _JOB_OPTION = "--harness-job"
 _TORCH_OPTION = "--harness-torch"  # The session's own, which pytest never sees.
 
 
 @dataclass(frozen=True)
-class Selection:
+class SessionJob:
     """The torch and the settings of one session, and what is left of its arguments for pytest."""
 
     torch: str | None
@@ -26,37 +26,33 @@ class Selection:
     arguments: tuple[str, ...]
 
 
-def select(config: Config, axes: Axes, arguments: Sequence[str]) -> Selection:
+def select(config: Config, axes: Axes, arguments: Sequence[str]) -> SessionJob:
     """`axes` holds the session's backend, package and Python."""
     name, _ = _take_option(arguments, _JOB_OPTION)
     torch, for_pytest = _take_option(arguments, _TORCH_OPTION)
     job = find_job(config, name) if name else None
     if job is None:
         axes = replace(axes, torch=_usual_torch(config, axes) if torch is None else _checked(torch))
-        return Selection(axes.torch, settings_for(config, axes), for_pytest)
+        return SessionJob(axes.torch, settings_for(config, axes), for_pytest)
     if (job.backend, job.package) != (axes.backend, axes.package) or torch is not None:
         # Its record would stand for a job that did not run.
         raise HarnessError(f"the job {job.name!r} is another run than this; its command is: {job.command}")
-    return Selection(job.torch, job.settings, for_pytest)
+    return SessionJob(job.torch, job.settings, for_pytest)
 
 
-def variables(config: Config, settings: JobSettings, environ: Mapping[str, str]) -> dict[str, str]:
+def variables(settings: JobSettings, environ: Mapping[str, str]) -> dict[str, str]:
     """The value that each declared variable has in the session. One that is already set stays."""
     values = {}
     for name, declared in settings.env.items():
         if EXPRESSION in declared:  # Only the workflow can fill it in.
             continue
-        # A workflow that predates an override sets the top-level value for every job.
-        if environ.get(name) in (None, config.ci.settings.env.get(name)):
-            values[name] = declared
-        else:
-            values[name] = environ[name]
+        values[name] = environ.get(name, declared)
     return values
 
 
 def _usual_torch(config: Config, axes: Axes) -> str | None:
     """The first value of the torch axis that the backend supports and `exclude` leaves in."""
-    oldest = recorded_backend(axes.backend).oldest_torch
+    oldest = lookup_backend(axes.backend).oldest_torch
     for torch in config.ci.torch:
         release = torch_release(torch)
         if release and release < oldest:

@@ -25,7 +25,7 @@ from accel_harness.sessions.interpreter import Interpreter, python_without_venv
 from accel_harness.sessions.origin import DISTRIBUTION, find_origin
 from accel_harness.sessions.project import Project
 from accel_harness.sessions.recipe import Recipe
-from accel_harness.sessions.selection import Selection
+from accel_harness.sessions.selection import SessionJob
 from accel_harness.sessions.source import coverage_options
 from accel_harness.sessions.torch_builds import wanted_versions
 
@@ -48,7 +48,7 @@ def run_tests(session: nox.Session, config: Config, backend_name: str, folder: P
         python = Interpreter.ask(python_without_venv())
     package = Path(os.path.relpath(folder, config.root)).as_posix()
     selected = selection.select(config, Axes(backend_name, package, python.version), session.posargs)
-    variables = selection.variables(config, selected.settings, os.environ)
+    variables = selection.variables(selected.settings, os.environ)
     working_directory = folder / selected.settings.working_directory
     if not working_directory.is_dir():
         raise HarnessError(f"{config.place('ci')}: the working-directory {working_directory} does not exist")
@@ -98,7 +98,7 @@ def _recipe(
     config: Config,
     backend: Backend,
     project: Project,
-    selected: Selection,
+    selected: SessionJob,
     variables: Mapping[str, str],
 ) -> Recipe:
     settings = selected.settings

@@ -10,7 +10,7 @@ import pytest
 
 from accel_harness.hardware.detect import visibility
 from accel_harness.hardware.facts import Detection
-from accel_harness.hardware.rotation import rotated
+from accel_harness.hardware.rotation import rotated, rotation_variables
 from accel_harness.plugin.header import header_lines
 from accel_harness.plugin.hookspecs import Selected
 from accel_harness.plugin.state import RunState
@@ -92,7 +92,7 @@ class Controller:
         is_rotated = False
         for name, detection in self._state.hardware.items():
             backend = self._state.grid.backends[name]
-            if variables := backend.rotate(os.environ, len(detection.devices), slot):
+            if variables := rotation_variables(backend, os.environ, len(detection.devices), slot):
                 spec.env.update(variables)
                 detection = Detection(tuple(rotated(detection.devices, slot)))
                 is_rotated = True
