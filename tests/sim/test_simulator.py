@@ -12,7 +12,8 @@ import torchgen
 from torch import nn
 
 from accel_harness import requires, sim
-from accel_harness.runtime.limit_chain import limit_behind
+from accel_harness.incidents import Kind
+from support.incidents import meets_limit, noted
 
 pytestmark = requires(backend="sim")
 
@@ -90,8 +91,9 @@ def test_the_traceback_ends_at_the_users_line(call, device):
     ],
 )
 def test_limits_are_named(call, limit, device):
-    with pytest.raises(sim.Unsupported, match=limit):
+    with meets_limit(limit) as caught:
         call(torch.ones(2, 2, device=device))
+    assert limit in sim.explain_limit(caught.value)
 
 
 def compile_with_a_sparse_backend(x):
@@ -122,7 +124,6 @@ def time_events(x):
     [
         (lambda x: x.to_sparse(), "sparse"),
         (compile_with_a_sparse_backend, "sparse"),
-        (lambda x: torch.empty(1, pin_memory=True), "pin_memory=True"),
         (all_reduce, "collectives"),
         (ForkingPickler.dumps, "between processes"),
         (lambda x: torch.accelerator.current_stream().record_event().synchronize(), "wait for an event"),
@@ -134,17 +135,22 @@ def time_events(x):
         (lambda x: nn.DataParallel(nn.Identity())(x), "DataParallel"),
     ],
 )
-def test_limits_that_torch_reports_are_recognised(call, limit, device):
-    with pytest.raises(Exception, match=r".") as caught:
+def test_a_limit_outside_any_op_is_noted_too(call, limit, device):
+    with meets_limit(limit):
         call(torch.ones(2, 2, device=device))
-    assert limit in limit_behind(caught.value, sim.explain_limit)
+
+
+def test_pinning_in_a_factory_is_a_limit(device):
+    with pytest.raises(NotImplementedError) as caught:
+        torch.empty(1, pin_memory=True)
+    assert "pin_memory=True" in sim.explain_limit(caught.value)
 
 
 def test_a_fault_is_not_taken_for_a_limit(device):
-    with pytest.raises(RuntimeError) as caught:
+    with noted(Kind.LIMIT) as limits, pytest.raises(RuntimeError) as caught:
         torch.ones(2, device=device) + torch.ones(2)
-    assert limit_behind(caught.value, sim.explain_limit) is None
-    assert sim.explain_limit(AssertionError("Unknown device type sim for Dlpack")) is None
+    assert (limits, sim.explain_limit(caught.value)) == ([], None)
+    assert sim.explain_limit(RuntimeError("No backend type associated with device type sim")) is None
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script_method.*is deprecated")

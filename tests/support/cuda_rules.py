@@ -8,7 +8,9 @@ import re
 import pytest
 import torch
 
+from accel_harness.incidents import Kind
 from accel_harness.sim import cuda_startup
+from support.incidents import noted
 
 _values = itertools.count(1)
 
@@ -44,11 +46,15 @@ def check_race(program, second=None):
     """
     program(next(_values), waits=True)  # first, since a GPU waits for everything when it loads a kernel
     torch.cuda.synchronize()
-    with pytest.raises(RuntimeError if is_simulated() else AssertionError) as caught:
+    with (
+        noted(Kind.FINDING) as findings,
+        pytest.raises(RuntimeError if is_simulated() else AssertionError) as caught,
+    ):
         program(next(_values), waits=False)
     torch.cuda.synchronize()
     if is_simulated():
         assert "data race" in str(caught.value)
+        assert findings == [str(caught.value)]
         named = re.findall(rf"{re.escape(program.__code__.co_filename)}:(\d+)", str(caught.value))
         second_line = second.__code__.co_firstlineno if second else _line_with(program, "# second")
         assert list(map(int, named)) == [_line_with(program, "# first"), second_line]

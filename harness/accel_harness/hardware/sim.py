@@ -66,5 +66,5 @@ class Sim(Backend):
         return sim.active()
 
     def explain_limit(self, error: BaseException) -> str | None:
-        """The limit behind an error, if nothing else in its chain went wrong."""
+        """The limit that an error is, if it is one."""
         return sim.explain_limit(error)

@@ -17,9 +17,8 @@ from accel_harness.hardware.facts import DeviceInfo, Reason, ReasonCode
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.nvidia import native_dtypes
 from accel_harness.hardware.sim import device_count
-from accel_harness.sim import Unavailable, cuda_startup
+from accel_harness.sim import Unavailable, Unsupported, cuda_startup
 from accel_harness.sim.cuda import shim_build
-from accel_harness.sim.cuda.cuda_limits import LIMITS
 from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, VARIABLE, CudaOptions
 
 PERTURB_NOTE = (
@@ -139,5 +138,5 @@ class SimCuda(Backend):
             raise UnavailableError(str(error)) from error
 
     def explain_limit(self, error: BaseException) -> str | None:
-        """The limit behind an error, if nothing else in its chain went wrong."""
-        return LIMITS.explain(error)
+        """The limit that an error is, if it is one."""
+        return str(error) if isinstance(error, Unsupported) else None

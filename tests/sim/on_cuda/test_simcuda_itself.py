@@ -1,6 +1,9 @@
 """What is simcuda's own: the native path, the limits, and the cover over compiled kernels."""
 
 import ctypes
+import subprocess
+import sys
+from contextlib import closing
 
 import pytest
 import torch
@@ -8,8 +11,9 @@ import torch.nn.functional as F  # noqa: N812
 
 from accel_harness import requires
 from accel_harness.hardware.simcuda import SimCuda
-from accel_harness.runtime.limit_chain import limit_behind
+from accel_harness.incidents import Journal, Kind
 from accel_harness.sim import cuda_startup
+from support.incidents import meets_limit, noted
 
 pytestmark = requires(backend="simcuda")
 
@@ -86,7 +90,7 @@ def test_a_misplaced_tensor_gets_the_advice_of_the_shared_rules():
     ) as caught:
         torch.cat([ones(2)] * 40 + [torch.ones(2)])
     assert "Likely fix: create it with device=x.device" in str(caught.value)
-    assert limit_behind(caught.value, SimCuda().explain_limit) is None
+    assert SimCuda().explain_limit(caught.value) is None
 
 
 @pytest.mark.parametrize("make", [torch.empty, torch.zeros, torch.rand])
@@ -132,7 +136,11 @@ def test_waiting_in_a_capture_raises_and_ends_the_capture():
     assert (x.item(), torch.cuda.is_current_stream_capturing()) == (1, False)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+def quantize(x):
+    return torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("call", "limit"),
     [
@@ -151,25 +159,61 @@ def test_waiting_in_a_capture_raises_and_ends_the_capture():
             "compile CUDA",
         ),
         (lambda x: torch.cuda.tunable.get_validators(), "cannot call"),
+        (lambda x: torch.cuda.memory._cuda_releasePool(0, (0, 1)), "cannot call"),
+        (lambda x: torch.jit.script(quantize)(x), "quantized tensors"),
     ],
 )
 def test_what_needs_a_real_gpu_is_a_limit(call, limit):
-    with pytest.raises(Exception, match=r".") as caught:
+    with meets_limit(limit):
         call(ones(2, 2))
-    assert limit in limit_behind(caught.value, SimCuda().explain_limit)
 
 
-@pytest.mark.parametrize(
-    ("message", "is_a_limit"), [("NVML Shared Library Not Found", True), ("Invalid Argument", False)]
-)
-def test_an_error_of_pynvml_is_a_limit_only_when_its_library_is_missing(message, is_a_limit):
-    limit = SimCuda().explain_limit(Exception(message))
-    assert (limit is not None) == is_a_limit
+@pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="this torch has no such class")
+def test_an_accelerator_graph_is_a_limit():
+    with meets_limit("torch.accelerator.Graph"):
+        torch.accelerator.Graph()
 
 
-def test_the_real_driver_is_out_of_reach():
+def test_a_name_that_no_build_has_is_an_error_and_no_limit():
+    with noted(Kind.LIMIT) as limits, pytest.raises(AttributeError) as caught:
+        torch._C._cuda_getCurrentRawStreem(0)
+    assert (limits, SimCuda().explain_limit(caught.value)) == ([], None)
+
+
+def test_an_error_in_the_drivers_words_is_no_limit():
+    assert SimCuda().explain_limit(RuntimeError("Found no NVIDIA driver on your system")) is None
+
+
+def test_the_real_driver_is_out_of_reach_and_starting_it_is_a_limit():
     no_device = 100
-    assert ctypes.CDLL("libcuda.so.1").cuInit(0) == no_device
+    with noted(Kind.LIMIT) as limits:
+        assert ctypes.CDLL("libcuda.so.1").cuInit(0) == no_device
+    assert len(limits) == 1
+
+
+def test_a_child_notes_its_first_allocation_and_the_limit_of_pynvml(tmp_path):
+    (tmp_path / "pynvml.py").write_text("class NVMLError_LibraryNotFound(Exception): pass")
+    program = """if True:
+        import os, pynvml, torch
+        if os.fork() == 0:
+            torch.ones(1, device="cuda") + 1
+            os._exit(0)
+        os.wait()
+        torch.cuda.init()
+        torch.empty(0, device="cuda")
+        pynvml.NVMLError_LibraryNotFound()
+    """
+    with closing(Journal()) as journal:
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+        kinds = [incident.kind for incident in journal.take()]
+    assert kinds == [Kind.DEVICE_USE, Kind.LIMIT]
+
+
+def test_the_result_of_a_copy_that_does_not_block_can_grow():
+    host = ones(10).to("cpu", non_blocking=True)
+    torch.cuda.synchronize(1)
+    assert host.resize_(1000).is_pinned()
+    assert host[:10].tolist() == [1] * 10
 
 
 def test_no_compiled_cuda_kernel_is_left():

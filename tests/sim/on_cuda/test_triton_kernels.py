@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from accel_harness import requires
-from accel_harness.hardware.simcuda import SimCuda
-from accel_harness.runtime.limit_chain import limit_behind
+from accel_harness.incidents import Kind
+from support.incidents import meets_limit, noted
 
 triton = pytest.importorskip("triton")
 tl = pytest.importorskip("triton.language")
@@ -108,12 +108,12 @@ def test_a_launch_is_part_of_a_graph():
 
 @requires(backend="simcuda")
 def test_a_stray_write_raises_and_does_not_corrupt_the_process():
-    with pytest.raises(RuntimeError, match="illegal memory access"):
+    with noted(Kind.FINDING) as findings, pytest.raises(RuntimeError, match="illegal memory access"):
         double[(4,)](torch.ones(128, device="cuda"), torch.ones(2, device="cuda"), 128, 32)
+    assert len(findings) == 1
 
 
 @requires(backend="simcuda")
 def test_what_the_interpreter_lacks_is_a_limit():
-    with pytest.raises(Exception, match="interpreter") as caught:
+    with meets_limit("inline_asm"):
         square_in_assembly[(1,)](torch.ones(1, device="cuda"))
-    assert "inline_asm" in limit_behind(caught.value, SimCuda().explain_limit)

@@ -9,5 +9,5 @@
     triton_support/           what Triton's interpreter lacks
     installation              all of it, in order
 
-Only `cuda_options`, `cuda_limits`, `real_driver` and `shim_build` load without torch.
+Only `cuda_options`, `real_driver` and `shim_build` load without torch.
 """

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from accel_harness.sim.cuda.cuda_options import NAME
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import tensor_limit
 
 __tracebackhide__ = True
 
@@ -126,11 +126,11 @@ class Shim:
     def lift(self, twin: Tensor, index: int) -> Tensor:
         """A tensor on `cuda:index` over a dense CPU tensor's bytes."""
         if twin.is_nested:
-            raise Unsupported.tensors(NAME, "nested")
+            raise tensor_limit(NAME, "nested")
         if twin.is_quantized:
-            raise Unsupported.tensors(NAME, "quantized")
+            raise tensor_limit(NAME, "quantized")
         if twin.is_mkldnn:
-            raise Unsupported.tensors(NAME, "mkldnn")
+            raise tensor_limit(NAME, "mkldnn")
         tensor: Tensor = self._lift(twin._cdata, index)
         return tensor
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from accel_harness import incidents
 from accel_harness.sim.cuda.api import (
-    closed_doors,
     cuda_graphs,
     cuda_libraries,
     cuda_memory,
@@ -18,10 +18,11 @@ from accel_harness.sim.cuda.api import (
     peer_copies,
     sharing,
     sync_debug,
+    unsupported_api,
 )
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.cuda_options import NAME, CudaOptions
-from accel_harness.sim.cuda.dispatch import CudaKernel
+from accel_harness.sim.cuda.dispatch import SHIM_NAMESPACE, CudaKernel
 from accel_harness.sim.cuda.ops import (
     collectives,
     compiled_kernels,
@@ -34,7 +35,15 @@ from accel_harness.sim.cuda.ops import (
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.triton_support import watch as triton_watch
 from accel_harness.sim.shared import inductor, op_selection, refusals, special_kernels, storages, stream_exit
-from accel_harness.sim.shared.private import C, has_kernel, op_names, register_fallback, register_kernel
+from accel_harness.sim.shared.private import (
+    C,
+    define_op,
+    has_kernel,
+    op_names,
+    register_fallback,
+    register_kernel,
+    untraced,
+)
 from accel_harness.sim.shared.simulator import Simulator
 
 __tracebackhide__ = True
@@ -59,6 +68,7 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
         warnings.simplefilter("ignore")  # torch warns of each kernel that is replaced
         _register_kernels(cuda)
     _supply_api(cuda)
+    define_op(SHIM_NAMESPACE, "first_allocation() -> ()", _note_device_use)
 
     storages.patch(simulator)
     stream_exit.patch("cuda")
@@ -68,6 +78,11 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
     C._jit_override_can_fuse_on_gpu(False)  # TorchScript's fuser would generate a GPU's code
     _quiet_false_alarms()
     return cuda
+
+
+@untraced
+def _note_device_use() -> None:
+    incidents.record(incidents.Kind.DEVICE_USE)
 
 
 def _quiet_false_alarms() -> None:
@@ -129,7 +144,7 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
 
 def _supply_api(cuda: SimulatedCuda) -> None:
     cpu_build = not C._has_cuda
-    closed_doors.install()  # first, so that the others open what they supply
+    unsupported_api.install()  # first, so that the others replace what simcuda implements
     cuda_runtime.install(cuda)
     cuda_streams.install()
     cuda_memory.install(cuda)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from accel_harness.sim.exceptions import unsupported_function
 from accel_harness.sim.privateuse import api
 from accel_harness.sim.privateuse.device_state import NAME
 from accel_harness.sim.shared.private import C
@@ -31,6 +32,8 @@ _ONLY_IN_A_CASE: dict[str, Callable[..., Any]] = {
     "_accelerator_emptyCache": api.empty_cache,
     "_accelerator_emptyHostCache": api.empty_cache,
     "_accelerator_exchangeDevice": _exchange_device,
+    "_accelerator_getDeviceCapability": unsupported_function(NAME, "report a device's capabilities"),
+    "_accelerator_getMemoryInfo": unsupported_function(NAME, "report a device's total memory"),
     "_accelerator_getDeviceIndex": api.current_device,
     "_accelerator_getDeviceStats": _statistics,
     "_accelerator_getStream": C._accelerator_getStream,

@@ -1,13 +1,13 @@
 """Everything that is changed for the length of a case, and then put back."""
 
 from contextlib import ExitStack
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch.nn.parallel import comm
 from torch.utils.checkpoint import DefaultDeviceType
 
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import unsupported_function
 from accel_harness.sim.privateuse import autocast, redirect, rng
 from accel_harness.sim.privateuse.device_state import NAME, thread
 from accel_harness.sim.shared import inductor
@@ -23,7 +23,7 @@ def apply(undo: ExitStack) -> None:
     _replace(undo, torch, "set_autocast_enabled", autocast.set_enabled)
     _replace(undo, torch, "set_autocast_dtype", autocast.set_dtype)
     _replace(undo, inductor.Inductor, "__call__", inductor.stand_in_for(NAME))
-    _replace(undo, comm, "scatter", _refuse_to_scatter)
+    _replace(undo, comm, "scatter", unsupported_function(NAME, "run DataParallel, which calls CUDA directly"))
     # fork_rng warns that several GPUs are slow to start, which would fail a suite that forbids warnings.
     _replace(undo, torch.random, "_fork_rng_warned_already", True)
 
@@ -42,10 +42,6 @@ def apply(undo: ExitStack) -> None:
     undo.callback(redirect.refresh)
     _replace(undo, thread, "index", thread.index)
     redirect.refresh()
-
-
-def _refuse_to_scatter(*args: Any, **kwargs: Any) -> NoReturn:
-    raise Unsupported.action(NAME, "run DataParallel, which calls CUDA directly")
 
 
 def _replace(undo: ExitStack, owner: Any, name: str, value: Any) -> None:

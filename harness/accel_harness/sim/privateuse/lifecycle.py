@@ -1,13 +1,11 @@
 """Installing the device, and switching it on around a case."""
 
 import importlib
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
-from accel_harness.sim.exceptions import Unavailable
-from accel_harness.sim.limits import Limits
+from accel_harness.sim.exceptions import Unavailable, Unsupported
 from accel_harness.sim.privateuse.device_state import MAX_DEVICES, NAME, options, process
 
 OLDEST_TORCH = (2, 10)
@@ -22,21 +20,8 @@ NEEDED = (
     "utils.backend_registration._setup_privateuseone_for_python_backend",
 )
 _ADVICE = "Use torch 2.13, on which sim is tested, or leave sim out of the backends."
-_LIMITS = Limits(
-    NAME,
-    {
-        "implement `getPinnedMemoryAllocator`": "allocate with pin_memory=True (Tensor.pin_memory() works)",
-        "No backend type associated with device type sim": "run collectives",
-        "_share_fd_: only available on CPU": "share tensors between processes",
-        "_share_filename_: only available on CPU": "share tensors between processes",
-        "Backend doesn't support synchronizing events": "wait for an event",
-        "Backend doesn't support elapsedTime": "time events",
-        "Backend doesn't support getting device capabilities": "report a device's capabilities",
-        "Allocator for sim is not a DeviceAllocator": "report a device's total memory",
-        "Unknown device type sim for Dlpack": "export tensors through DLPack",
-        "Found input tensors on sim device": "run FlexAttention",
-    },
-)
+# What torch's C++ says to a factory that is called with pin_memory=True. No code of sim's runs on the way.
+_NO_PINNED_ALLOCATOR = "implement `getPinnedMemoryAllocator`"
 _undo = ExitStack()
 
 
@@ -76,16 +61,22 @@ def active() -> Iterator[None]:
 
 
 def explain_limit(error: BaseException) -> str | None:
-    """The limit of sim behind an exception, in a sentence, or None if the exception is the code's own."""
-    return _LIMITS.explain(error)
+    """The limit of sim that an exception is, in a sentence, or None if the exception is the code's own."""
+    if isinstance(error, Unsupported):
+        return str(error)
+    if isinstance(error, NotImplementedError) and _NO_PINNED_ALLOCATOR in str(error):
+        return f"{NAME} cannot allocate with pin_memory=True (Tensor.pin_memory() works)"
+    return None
 
 
 def _suitable_torch() -> ModuleType:
+    from packaging.version import Version  # only here, since every child of simcuda loads this module
+
     try:
         torch = importlib.import_module("torch")
     except (ImportError, OSError) as error:
         raise Unavailable(f"sim needs torch, which failed to import ({error}). Install torch.") from error
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+    if Version(torch.__version__).release[:2] < OLDEST_TORCH:
         raise Unavailable(f"sim needs torch 2.10 or newer and found {torch.__version__}. Upgrade torch.")
     for path in NEEDED:
         if not _has(torch, path):

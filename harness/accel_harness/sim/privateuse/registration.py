@@ -17,6 +17,7 @@ from accel_harness.sim.privateuse import (
     rng,
     special,
     tensors,
+    unsupported_api,
 )
 from accel_harness.sim.privateuse.device_state import NAME, resolve
 from accel_harness.sim.shared import forks, op_selection, refusals, special_kernels, storages, stream_exit
@@ -55,6 +56,7 @@ def register() -> None:
     torch.serialization.register_package(_BEFORE_CUDA, lambda storage: None, redirect.restore_storage)
     _print_from_the_cpu()
     _register_kernels(Kernel(SIMULATOR))
+    unsupported_api.install()
 
 
 def _print_from_the_cpu() -> None:

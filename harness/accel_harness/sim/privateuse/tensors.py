@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit, tensor_limit
 from accel_harness.sim.privateuse.device_state import NAME, options
 from accel_harness.sim.privateuse.memory import ledgers
 from accel_harness.sim.shared.private import C, on_cpu
@@ -144,18 +144,18 @@ def repoint(storage: Any) -> bool:
 def resize_storage(storage: Any, size: int) -> None:
     """Resize a sim storage in place, so that every tensor over it follows."""
     if not hasattr(storage, "_swap_data_ptr_"):
-        raise Unsupported(f"sim cannot resize a storage on torch {torch.__version__}; upgrade torch")
+        raise limit(NAME, f"resize a storage on torch {torch.__version__}")
     backing_of(storage).host.resize_(size)
     repoint(storage)
 
 
 def _check_kind(twin: Tensor) -> None:
     if twin.is_nested:
-        raise Unsupported.tensors(NAME, "nested")
+        raise tensor_limit(NAME, "nested")
     if twin.is_quantized:
-        raise Unsupported.tensors(NAME, "quantized")
+        raise tensor_limit(NAME, "quantized")
     if twin.layout is not torch.strided:
-        raise Unsupported.tensors(NAME, "mkldnn" if twin.is_mkldnn else "sparse")
+        raise tensor_limit(NAME, "mkldnn" if twin.is_mkldnn else "sparse")
     if not options.float64 and twin.dtype in _DOUBLES:
         raise TypeError(
             f"Cannot convert a sim Tensor to {str(twin.dtype).removeprefix('torch.')} dtype: "
@@ -168,7 +168,7 @@ def _relabel(twin: Tensor, index: int) -> Tensor:
     try:
         capsule = C._to_dlpack(twin)
     except (BufferError, RuntimeError):
-        raise Unsupported.tensors(NAME, str(twin.dtype)) from None
+        raise tensor_limit(NAME, str(twin.dtype)) from None
     device = _DLDevice.from_address(_capsule_pointer(capsule, b"dltensor") + _DLPACK_DEVICE_OFFSET)
     device[0] = _DLPACK_EXTENSION_DEVICE
     device[1] = index

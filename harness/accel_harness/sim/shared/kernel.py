@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit, tensor_limit
 from accel_harness.sim.shared import placement, random_draws
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator, Slot, argument, tensors_in
 from accel_harness.sim.shared.private import HOST, C, untraced
@@ -52,7 +52,7 @@ class Kernel:
     @untraced
     def refuse(self, kind: str, /, *args: Any, **kwargs: Any) -> NoReturn:
         """The kernel for a kind of tensor that is not simulated."""
-        raise Unsupported.tensors(self.simulator.name, kind)
+        raise tensor_limit(self.simulator.name, kind)
 
     def operator(self, name: str) -> Operator:
         """What is known about the op of this name."""
@@ -118,7 +118,7 @@ class Kernel:
     def _refuse_op(self, op: Operator) -> NoReturn:
         if op.makes_nested:  # before placement: their sizes are CPU tensors by design
             self.refuse("nested")
-        raise Unsupported.action(self.simulator.name, f"run {op.name}, which has no CPU kernel")
+        raise limit(self.simulator.name, f"run {op.name}, which has no CPU kernel")
 
     def _lower_call(self, op: Operator, args: Args, kwargs: Kwargs, devices: set[int]) -> tuple[Args, Kwargs]:
         """The call with twins for its simulated tensors. Adds the devices that it meets to `devices`."""

@@ -19,7 +19,7 @@ from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.synchronization import Observer, StreamId, makes_the_host_wait
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared.private import C
 
 __tracebackhide__ = True
@@ -83,7 +83,7 @@ class Capture:
         if makes_the_host_wait(call):
             raise not_while_capturing(call.name)
         if any(tensor.layout is not torch.strided for tensor in call.tensors()):
-            raise Unsupported.action(NAME, "capture sparse tensors in a graph")
+            raise limit(NAME, "capture sparse tensors in a graph")
         if call.op.base_name in _ONLY_ALLOCATE:
             return proceed(call)
         self._save(call.written())
@@ -143,7 +143,7 @@ class GraphBase:
                 "(However, after capture, it's ok to replay them on the default stream.)"
             )
         if Capture.current is not None:
-            raise Unsupported.action(NAME, "capture two graphs at once")
+            raise limit(NAME, "capture two graphs at once")
         self._pool = pool or _new_pool()
         self._capture = Capture(self._cuda)
         self._capture.begin()
@@ -166,7 +166,7 @@ class GraphBase:
         if self._capture is None or self._capture is Capture.current:
             raise RuntimeError("Called CUDAGraph::replay without a preceding successful capture.")
         if Capture.current is not None:
-            raise Unsupported.action(NAME, "replay a graph while it captures another")
+            raise limit(NAME, "replay a graph while it captures another")
         self._capture.replay()
 
     def reset(self) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from accel_harness.sim.cuda.api.supply import answering, supply, torch_cuda
-from accel_harness.sim.cuda.cuda_options import DEVICE_NAME
+from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, device_uuid
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared.private import C
 
@@ -112,7 +112,7 @@ class Runtime:
         options = self._cuda.options
         major, minor = options.capability
         number = self.visible()[index]
-        return DeviceProperties(major, minor, options.memory, _uuid_of(number), pci_bus_id=number)
+        return DeviceProperties(major, minor, options.memory, device_uuid(number), pci_bus_id=number)
 
     def _poison_after_fork(self) -> None:
         self._cuda.poison(_forked_error)
@@ -157,10 +157,6 @@ def install(cuda: SimulatedCuda) -> None:
     torch.get_device_module.cache_clear()
 
 
-def _uuid_of(number: int) -> uuid.UUID:
-    return uuid.uuid5(uuid.NAMESPACE_OID, f"{DEVICE_NAME} {number}")
-
-
 def _visible_numbers(devices: int) -> list[int]:
     """Apply CUDA_VISIBLE_DEVICES, with torch's own imitation of the driver."""
     if "CUDA_VISIBLE_DEVICES" not in os.environ:
@@ -170,7 +166,7 @@ def _visible_numbers(devices: int) -> list[int]:
     except ValueError:
         return []
     if entries and isinstance(entries[0], str):
-        uuids = [f"GPU-{_uuid_of(number)}" for number in range(devices)]
+        uuids = [f"GPU-{device_uuid(number)}" for number in range(devices)]
         return list(torch_cuda._transform_uuid_to_ordinals(entries, uuids))
     numbers = []
     for entry in entries:

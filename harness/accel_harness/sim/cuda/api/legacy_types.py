@@ -6,7 +6,7 @@ import torch
 
 from accel_harness.sim.cuda.api.supply import torch_cuda
 from accel_harness.sim.cuda.cuda_options import NAME
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared.private import C
 
 __tracebackhide__ = True
@@ -48,7 +48,7 @@ def install() -> None:
 
     def set_default_tensor_type(kind: object) -> None:
         if isinstance(kind, LegacyType):
-            raise Unsupported.action(NAME, "make a cuda type the default on a CPU build of torch")
+            raise limit(NAME, "make a cuda type the default on a CPU build of torch")
         set_default(kind)
 
     C._set_default_tensor_type = set_default_tensor_type

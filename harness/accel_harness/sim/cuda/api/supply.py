@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import torch
 
 from accel_harness.sim.cuda.cuda_options import NAME
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import unsupported_function
 from accel_harness.sim.shared.private import C
 
 __tracebackhide__ = True
@@ -32,8 +32,4 @@ def answering(value: object = None) -> Callable[..., Any]:
 
 def refusing(action: str) -> Callable[..., NoReturn]:
     """A new function that raises the limit of simcuda: that it cannot do this action."""
-
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        raise Unsupported.action(NAME, action)
-
-    return refuse
+    return unsupported_function(NAME, action)

@@ -14,7 +14,7 @@ from typing import Any
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit, unsupported_function
 from accel_harness.sim.shared.private import C, has_kernel, overload, register_kernel, untraced
 
 __tracebackhide__ = True
@@ -22,6 +22,8 @@ __tracebackhide__ = True
 _KEYS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "QuantizedCUDA", "NestedTensorCUDA")
 _ACTIVE_KERNEL = re.compile(r"^(\w*CUDA): (.*?) :: ", re.MULTILINE)
 _REGISTERED_FROM_PYTHON = re.compile(r"(\.py|>|/dev/null):\d+$")
+# torchvision registers these for no device in particular, and they call nvJPEG.
+_JPEG_OPS = ("image::decode_jpegs_cuda", "image::encode_jpegs_cuda")
 
 
 def cover_aten_op(cuda: SimulatedCuda, name: str) -> None:
@@ -54,17 +56,28 @@ def uncovered(names: list[str]) -> Iterator[tuple[str, str]]:
 class _Scan:
     def __init__(self, cuda: SimulatedCuda) -> None:
         self._cuda = cuda
+        self._jpeg_ops = set(_JPEG_OPS)  # those that have yet to be loaded
 
     def run(self) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch warns of each kernel that is replaced
+            self._cover_cuda_kernels()
+            self._cover_jpeg_ops()
+
+    def _cover_jpeg_ops(self) -> None:
+        for name in list(filter(C._dispatch_has_kernel, self._jpeg_ops)):
+            self._jpeg_ops.remove(name)
+            refuse = unsupported_function(NAME, "decode or encode JPEG images on the GPU")
+            register_kernel(name, "CompositeImplicitAutograd", refuse)
+
+    def _cover_cuda_kernels(self) -> None:
         names = set()
         for key in _KEYS:
             names.update(C._dispatch_get_registrations_for_dispatch_key(key))
         # collectives.py goes in front of the kernels of c10d.
         others = [name for name in names if not name.startswith(("aten::", "c10d::"))]
         for name, key in list(uncovered(others)):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # torch warns of each kernel that is replaced
-                register_kernel(name, key, partial(self._run if key == "CUDA" else _refuse, name))
+            register_kernel(name, key, partial(self._run if key == "CUDA" else _refuse, name))
 
     @untraced
     def _run(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -87,4 +100,4 @@ def _proceed(call: Call, proceed: Proceed) -> Any:
 
 @untraced
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    raise Unsupported.action(NAME, f"run {name}, which has only a compiled CUDA kernel")
+    raise limit(NAME, f"run {name}, which has only a compiled CUDA kernel")

@@ -37,10 +37,10 @@ def _softmax_backward_to_half(call: Call, proceed: Proceed) -> Any:
 
 
 def _pinned_copy(call: Call, proceed: Proceed) -> Any:
-    """A `non_blocking` copy to the host lands in pinned memory."""
+    """A `non_blocking` copy to the host lands in pinned memory, which can grow, unlike `pin_memory()`'s."""
     result = proceed(call)
     if result.is_cpu and result.layout is torch.strided:
-        return result.pin_memory()
+        return torch.empty_like(result, pin_memory=True).copy_(result)
     return result
 
 

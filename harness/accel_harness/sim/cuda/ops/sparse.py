@@ -12,7 +12,7 @@ from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared import placement
 from accel_harness.sim.shared.operators import argument, tensors_in
 from accel_harness.sim.shared.private import (
@@ -104,7 +104,7 @@ def _rearrange(name: str, host_keys: object, /, *args: Any, **kwargs: Any) -> An
 
 @untraced
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    raise Unsupported.action(NAME, f"run {name} on sparse tensors, for which it has no CPU kernel")
+    raise limit(NAME, f"run {name} on sparse tensors, for which it has no CPU kernel")
 
 
 @untraced

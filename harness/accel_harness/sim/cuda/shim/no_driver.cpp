@@ -7,7 +7,17 @@ extern "C" {
 
 constexpr int CUDA_ERROR_NO_DEVICE = 100;
 
-int cuInit(unsigned int /*flags*/) { return CUDA_ERROR_NO_DEVICE; }
+static void (*on_init)() = nullptr;
+
+// Every user of the driver starts with cuInit, so that is where simcuda learns that it has met a limit.
+void simcuda_call_on_init(void (*function)()) { on_init = function; }
+
+int cuInit(unsigned int /*flags*/) {
+  if (on_init) {
+    on_init();
+  }
+  return CUDA_ERROR_NO_DEVICE;
+}
 
 int cuDeviceGetCount(int* count) {
   *count = 0;

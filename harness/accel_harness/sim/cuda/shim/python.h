@@ -49,6 +49,14 @@ inline void ask_to_prepare(const c10::OperatorHandle& op) {
   call_python("harness_simcuda::prepare", {c10::toString(op.operator_name())});
 }
 
+// Tells Python of the process's first allocation on a device. A child that is forked later cannot make one.
+inline void note_allocation() {
+  static std::atomic<bool> noted{false};
+  if (C10_UNLIKELY(!noted.load(std::memory_order_relaxed)) && !noted.exchange(true) && Py_IsInitialized()) {
+    call_python("harness_simcuda::first_allocation", {});
+  }
+}
+
 // Keep in step with `Happening` in synchronization.py.
 enum class Happening : int64_t {
   STREAM_CREATED,

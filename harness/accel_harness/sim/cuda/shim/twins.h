@@ -13,6 +13,7 @@
 
 #include "clock.h"
 #include "ledger.h"
+#include "python.h"
 
 namespace simcuda {
 
@@ -55,14 +56,22 @@ inline c10::DataPtr pointer_over(Storage host, DeviceIndex index, bool counted =
   return {data, new Block(std::move(host), index, counted), Block::destroy, Device(CUDA, index)};
 }
 
-inline c10::DataPtr allocate_on(DeviceIndex index, size_t bytes) {
+// What comes before every allocation on a device.
+inline void admit(DeviceIndex index, size_t bytes) {
   require_room(index, bytes);
+  if (bytes > 0) {
+    note_allocation();
+  }
+}
+
+inline c10::DataPtr allocate_on(DeviceIndex index, size_t bytes) {
+  admit(index, bytes);
   return pointer_over(Storage(Storage::use_byte_size_t(), bytes, c10::GetCPUAllocator(), true), index);
 }
 
 inline Storage storage_over(Storage host, DeviceIndex index) {
   size_t bytes = host.nbytes();
-  require_room(index, bytes);
+  admit(index, bytes);
   c10::DataPtr pointer = pointer_over(std::move(host), index);
   return Storage(Storage::use_byte_size_t(), bytes, std::move(pointer), c10::GetAllocator(CUDA), true);
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.triton_support.triton_modules import interpreter, language
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit
 
 __tracebackhide__ = True
 
@@ -92,7 +92,7 @@ def _product(dot: Callable[..., Any]) -> Callable[..., Any]:
 def _atomic(modify: Callable[..., Any]) -> Callable[..., Any]:
     def modify_unless_bfloat16(builder: Any, operation: Any, pointers: Any, value: Any, *rest: Any) -> Any:
         if _is_bfloat16(value):
-            raise Unsupported.action(NAME, "run Triton's atomic operations on bfloat16")
+            raise limit(NAME, "run Triton's atomic operations on bfloat16")
         return modify(builder, operation, pointers, value, *rest)
 
     return modify_unless_bfloat16

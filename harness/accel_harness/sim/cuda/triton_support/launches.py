@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from accel_harness import incidents
 from accel_harness.sim.cuda.api.cuda_graphs import Capture
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda.triton_support.triton_modules import interpreter, language
-from accel_harness.sim.exceptions import Unsupported
+from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared.private import untraced
 
 __tracebackhide__ = True
@@ -45,7 +46,9 @@ class Bounds:
     def check_write(self, pointers: Any, mask: Any) -> None:
         """Raise if a lane writes outside."""
         if self._strays(pointers, mask, slack=0).any():
-            raise _illegal_access("wrote")
+            error = _illegal_access("wrote")
+            incidents.record(incidents.Kind.FINDING, str(error))  # a GPU may let it pass
+            raise error
 
     def _strays(self, pointers: Any, mask: Any, slack: int) -> Any:
         addresses = pointers.data
@@ -95,7 +98,7 @@ class Launcher:
                 by_position[position] = tensor
                 tensors.append(tensor)
         if any(tensor.untyped_storage().device.type == "meta" for tensor in tensors):
-            raise Unsupported.action(NAME, "compile or export a graph that launches a Triton kernel")
+            raise limit(NAME, "compile or export a graph that launches a Triton kernel")
         for check in self._cuda.triton_checks:
             check(TritonLaunch(executor.fn.__name__, by_position))
 
@@ -115,7 +118,7 @@ class Launcher:
                 cause = _first_cause(error)
                 if isinstance(cause, NotImplementedError):
                     action = f"run this kernel in Triton's interpreter ({cause})"
-                    raise Unsupported.action(NAME, action) from error
+                    raise limit(NAME, action) from error
                 if isinstance(cause, IllegalAccessError):
                     raise cause from None
                 raise

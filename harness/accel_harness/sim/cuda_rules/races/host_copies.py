@@ -18,6 +18,7 @@ from accel_harness.sim.cuda_rules.races.in_flight import InFlight
 from accel_harness.sim.cuda_rules.races.ordering import Moment, Ordering
 from accel_harness.sim.cuda_rules.races.pinned_sources import PinnedSources
 from accel_harness.sim.cuda_rules.races.regions import Region
+from accel_harness.sim.exceptions import finding
 from accel_harness.sim.shared.private import C, define_op, untraced
 
 __tracebackhide__ = True
@@ -84,9 +85,7 @@ class HostCopies:
             if (copy.fills or writes) and copy.region.overlaps(Region.of(tensor)):
                 self._ordering.settle()  # one race is one error
                 rule = rules.READ_BEFORE_COPY_ENDS if copy.fills else rules.PINNED_SOURCE_REUSED
-                raise RuntimeError(
-                    rule.message(rules.HOST_RACE, first=copy.line, second=user_code.current_line())
-                )
+                raise finding(rule.message(rules.HOST_RACE, first=copy.line, second=user_code.current_line()))
 
     @untraced
     def _release_landed(self) -> None:

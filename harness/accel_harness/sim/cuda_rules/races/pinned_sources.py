@@ -16,6 +16,7 @@ from accel_harness.sim.cuda.synchronization import Observer
 from accel_harness.sim.cuda_rules import rules, user_code
 from accel_harness.sim.cuda_rules.races.ordering import Moment, Ordering
 from accel_harness.sim.cuda_rules.races.regions import Region
+from accel_harness.sim.exceptions import finding
 from accel_harness.sim.shared.private import define_op, untraced
 
 __tracebackhide__ = True
@@ -78,7 +79,7 @@ class PinnedSources(Observer):
         elif _checksum(storage, region) != source.checksum:
             self._ordering.settle()  # one race is one error
             second = user_code.current_line()
-            raise RuntimeError(
+            raise finding(
                 rules.PINNED_SOURCE_CHANGED.message(rules.HOST_RACE, first=source.line, second=second)
             )
 

@@ -17,6 +17,7 @@ from accel_harness.sim.cuda_rules.races import regions
 from accel_harness.sim.cuda_rules.races.lines import NativeLines
 from accel_harness.sim.cuda_rules.races.ordering import Moment, Ordering
 from accel_harness.sim.cuda_rules.races.regions import Region
+from accel_harness.sim.exceptions import finding
 
 __tracebackhide__ = True
 
@@ -127,7 +128,7 @@ class StreamRaces:
                 cuda_says = (
                     f"CSAN detected a possible data race on tensor with data pointer {tensor.data_ptr()}"
                 )
-                raise RuntimeError(rules.STREAM_RACE.message(cuda_says, first=other, second=access))
+                raise finding(rules.STREAM_RACE.message(cuda_says, first=other, second=access))
 
         kept = [other for other in earlier if not _replaces(access, other)]
         self._accesses[history.identity] = [*kept[-_MOST_ACCESSES:], access]
