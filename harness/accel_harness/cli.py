@@ -15,7 +15,7 @@ from accel_harness.commands.output import say
 from accel_harness.errors import HarnessError
 
 # Each is a module of commands/, with `add_arguments` and `run`. Its docstring is its help.
-_COMMANDS = ("doctor", "report", "known-failures", "coverage", "patch", "upload", "matrix", "init")
+_COMMANDS = ("run", "doctor", "report", "known-failures", "coverage", "patch", "upload", "matrix", "init")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,8 +61,9 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.add_arguments(command)
-        command.add_argument(
-            "--json", action="store_true", help="print one JSON object, and nothing else, on stdout"
-        )
+        if name != "run":  # its stdout is its command's
+            command.add_argument(
+                "--json", action="store_true", help="print one JSON object, and nothing else, on stdout"
+            )
         command.set_defaults(run=module.run)
     return parser
