@@ -59,7 +59,7 @@ def start(project, *arguments, **options):
 
 
 def test_a_script_has_simulated_gpus_with_no_declaration(project):
-    project.write("train.py", "import torch\nprint(torch.ones(1).cuda(1).device)\ntorch.ones(2).cuda() + torch.ones(2)")  # fmt: skip
+    project.write("train.py", "import torch\nx = torch.ones(2).cuda(1)\nprint(x.device)\nx + x.cpu()")
     ran = run(project, "--", "python", "train.py")
     assert (ran.status, ran.out) == (1, "cuda:1\n")
     assert "Expected all tensors to be on the same device" in ran.err
@@ -157,29 +157,25 @@ def test_signals_are_passed_on(project):
     assert harness.returncode == 7
 
 
-def test_a_terminals_interrupt_arrives_once(project):
+def test_an_interrupt_of_the_whole_group_arrives_once(project):
+    """That is how a terminal and Jupyter send it."""
     project.write("listen.py", LISTENER)
-    keyboard, terminal = os.openpty()
-    command = ["setsid", "--ctty", HARNESS, "run", "python", "listen.py"]
-    with subprocess.Popen(
-        command, cwd=project.path, env=project.env, text=True, stdin=terminal, stdout=subprocess.PIPE
-    ) as harness:
+    with start(project, "python", "listen.py", stdout=subprocess.PIPE, start_new_session=True) as harness:
         harness.stdout.readline()
+        harness.send_signal(signal.SIGUSR1)  # once this arrives, the harness has finished starting
+        assert harness.stdout.readline() == "SIGUSR1\n"
         harness.send_signal(signal.SIGSTOP)  # so that a second SIGINT could not merge with the first
-        os.write(keyboard, b"\x03")
+        os.killpg(harness.pid, signal.SIGINT)
         assert harness.stdout.readline() == "SIGINT\n"
         harness.send_signal(signal.SIGCONT)
         harness.send_signal(signal.SIGUSR2)
         assert harness.stdout.read() == ""
-    os.close(keyboard)
-    os.close(terminal)
 
 
 def test_the_command_does_not_outlive_a_kill(project):
     project.write("listen.py", LISTENER)
-    options = {"stdout": subprocess.PIPE}
     project.env["TMPDIR"] = str(project.path)  # the journal is left behind
-    with start(project, "python", "listen.py", **options) as harness:
+    with start(project, "python", "listen.py", stdout=subprocess.PIPE) as harness:
         harness.stdout.readline()
         harness.kill()
         assert select.select([harness.stdout], [], [], 30)[0]

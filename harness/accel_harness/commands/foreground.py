@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
 
 from accel_harness.commands.output import say
 
-_SI_KERNEL = 0x80  # the `si_code` of a signal that no process sent, such as a terminal's Ctrl-C
 _PR_SET_PDEATHSIG = 1
+# Answers each signal's number with whether that signal is pending, and clears it.
+_WITNESS = """
+import os, signal
+while asked := os.read(0, 1):
+    os.write(1, b"y" if signal.sigtimedwait(asked, 0) else b"n")
+"""
 
 
 def become(command: Sequence[str]) -> int:
@@ -32,9 +39,8 @@ def run(command: Sequence[str]) -> int:
 
     It stays in this process group, so a shell's job control and a terminal's keys reach it directly.
     """
-    from_keys = {signal.SIGINT, signal.SIGQUIT}
-    awaited = {*from_keys, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
-    awaited.add(signal.SIGCHLD)
+    passed_on = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+    awaited = {*passed_on, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, none would be sent
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
 
@@ -47,12 +53,42 @@ def run(command: Sequence[str]) -> int:
     except OSError as error:
         return _could_not_start(command, error)
     # The signals stay blocked afterwards, so that a late one cannot take the place of the child's status.
-    while child.poll() is None:
-        received = signal.sigwaitinfo(awaited)
-        child_has_it = received.si_signo in from_keys and received.si_code == _SI_KERNEL
-        if received.si_signo != signal.SIGCHLD and not child_has_it:
-            child.send_signal(received.si_signo)
+    with contextlib.closing(_GroupWitness()) as witness:
+        while child.poll() is None:
+            number = signal.sigwait(awaited)
+            if number == signal.SIGCHLD:
+                continue
+            child_has_it = witness.received(number) and os.getpgid(child.pid) == os.getpgrp()
+            if not child_has_it:
+                child.send_signal(number)
     return child.returncode
+
+
+class _GroupWitness:
+    """An idle process in this group, by which to tell a signal to the group from one to this process alone.
+
+    A terminal and Jupyter interrupt the whole group. Passing that on would interrupt the command twice, the
+    second time inside its `finally` blocks. The witness inherits blocked signals, so they stay pending in it.
+    """
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen([sys.executable, "-ISc", _WITNESS], stdin=theirs, stdout=theirs)
+
+    def received(self, number: int) -> bool:
+        """Whether it has received this signal since it was last asked."""
+        try:
+            self._socket.send(bytes([number]))
+            return self._socket.recv(1) == b"y"
+        except OSError:  # somebody has killed it
+            return False
+
+    def close(self) -> None:
+        """End the process."""
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
 
 
 def end_like(returncode: int) -> int:
