@@ -38,6 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HarnessError as error:
         say(f"error: {error}")
         return 2
+    except ModuleNotFoundError as error:
+        say(
+            f"error: this command needs {error.name}, which is not installed for {sys.executable}. A nox "
+            "session's environment holds only what the plugin needs; use the `harness` that is beside nox"
+        )
+        return 2
     except BrokenPipeError:
         # The reader has gone. Python would complain as it exits, if stdout still led to it.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -198,3 +198,11 @@ def test_the_command_does_not_outlive_a_kill(project):
 def test_bad_usage_is_explained(project, arguments, status, words):
     project.declare(DECLARATION)
     run(project, *arguments).refused(status, words)
+
+
+def test_it_needs_none_of_the_packages_that_a_sessions_environment_lacks(project):
+    for name in ("rich", "jinja2", "tomlkit", "unidiff", "build"):
+        project.write(f"absent/{name}.py", f"raise ModuleNotFoundError(name={name!r})")
+    env = {"PYTHONPATH": str(project.path / "absent")}
+    run(project, "true", env=env).passed()
+    project.run(HARNESS, "init", env=env).refused(2, "use the `harness` that is beside nox")
