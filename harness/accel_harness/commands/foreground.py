@@ -74,7 +74,8 @@ class _GroupWitness:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen([sys.executable, "-ISc", _WITNESS], stdin=theirs, stdout=theirs)
+            command = [sys.executable, "-ISc", _WITNESS]
+            self._process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=theirs.fileno())
 
     def received(self, number: int) -> bool:
         """Whether it has received this signal since it was last asked."""
