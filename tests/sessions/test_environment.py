@@ -1,34 +1,15 @@
 """Real pip and uv fill real environments, from local indexes of stand-in wheels."""
 
-import os
 import subprocess
-import sys
-from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from accel_harness.errors import HarnessError
-from accel_harness.hardware.registry import load_backend
 from accel_harness.sessions import fingerprints
 from accel_harness.sessions.dependencies import Dependencies
-from accel_harness.sessions.environment import SharedEnvironment
-from accel_harness.sessions.indexes import TorchIndexes
-from accel_harness.sessions.installers import TORCH_FAMILY
-from accel_harness.sessions.interpreter import Interpreter
 from accel_harness.sessions.project import Project
-from accel_harness.sessions.recipe import Recipe
+from accel_harness.sessions.torch_packages import TORCH_FAMILY
 from support.wheels import Index, write_package
-
-# For each index: the local tag of its builds, and its releases of torch.
-RELEASES = {
-    "default": ("", ["2.6.0", "2.6.1", "2.7.0", "2.8.0", "2.9.0"]),
-    "cpu": ("+cpu", ["2.6.0", "2.6.1", "2.8.0"]),
-    "new": ("+cu130", ["2.7.0", "2.8.0"]),
-    "old": ("+cu126", ["2.6.0", "2.7.0", "2.8.0", "2.9.0"]),
-    "nightly": ("+cpu", ["2.10.0.dev1", "2.10.0.dev2"]),
-}
 
 # The end of a build backend that needs torch, and one more package that only it can name.
 USES_TORCH = """
@@ -43,93 +24,6 @@ def build_editable(*arguments, **options):
     pathlib.Path("built-against").write_text(torch_version)
     return build_wheel(*arguments, **options)
 """
-
-
-@pytest.fixture(scope="module")
-def indexes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("indexes")
-    made = {name: Index(folder / name) for name in (*RELEASES, "bare", "empty")}
-    for name, (tag, releases) in RELEASES.items():
-        for release in releases:
-            made[name].add_torch(release + tag, cuda=None if tag == "+cpu" else "12.6")
-            made[name].add("torchvision", f"0{release[1:]}{tag}", f"torch=={release}")
-    made["bare"].add_torch("2.8.0+cpu")
-    default = made["default"]
-    default.add("timm", "1", "torchvision")
-    default.add("holds-back", "1", "torch<2.6.1")
-    for version in ("1", "2"):
-        default.add("helper", version)
-        default.add("coverage", version)
-    made["cpu"].add("helper", "1")
-    return made
-
-
-@pytest.fixture(scope="module")
-def base():
-    return Interpreter.ask(Path(sys.executable))
-
-
-class Sessions:
-    """Prepares environments as a test session does, and keeps what was said and run."""
-
-    def __init__(self, folder, indexes, base):
-        self.project = folder / "my project"
-        self.nox_folder = folder / ".nox"
-        self.nox_folder.mkdir()
-        self.indexes = indexes
-        self.base = base
-        self.name = "tests"
-        self.env = {}
-        self.options = SimpleNamespace(reuse_venv="no", no_install=False)
-        self._runner = SimpleNamespace(global_config=self.options)
-
-    def prepare(self, *index_names, backend="cpu", optional=False, **changes):
-        self.said, self.commands = [], []
-        urls = tuple(self.indexes[name].url for name in index_names)
-        usual = Recipe(
-            Project.at(self.project),
-            (),
-            Dependencies(),
-            None,
-            TorchIndexes(urls, optional),
-            "uv",
-            None,
-            {},
-            None,
-        )
-        environment = SharedEnvironment(self, self.nox_folder, self.base, replace(usual, **changes))
-        self.python = environment.prepare(load_backend(backend))
-        return self.python.versions()
-
-    def log(self, message):
-        self.said.append(message)
-
-    warn = log
-
-    def run(self, command, env, silent):
-        self.commands.append(command)
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise HarnessError(done.stdout + done.stderr)
-
-
-@pytest.fixture
-def sessions(tmp_path, indexes, base, monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("PIP_", "UV_", "PYTHON")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("VIRTUALENV_SYMLINK_APP_DATA", "1")  # Every pip is then one, compiled once.
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-    monkeypatch.setenv("PIP_INDEX_URL", indexes["default"].url)
-    monkeypatch.setenv("UV_DEFAULT_INDEX", indexes["default"].url)
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
-    made = Sessions(tmp_path, indexes, base)
-    monkeypatch.setattr("nox.command.run", made.run)
-    write_package(made.project, "lib")
-    monkeypatch.chdir(made.project)
-    return made
 
 
 def needs(*lines):
@@ -203,17 +97,12 @@ def test_a_companion_of_another_build_is_refused(sessions, tmp_path):
 
 def test_an_index_that_nobody_named_may_be_out_of_reach(sessions):
     assert sessions.prepare("empty", optional=True)["torch"] == "2.9.0"
-    assert "Taking the default build" in sessions.said[-1]
+    assert "Taking the default build" in sessions.said[-2]
 
 
 def test_the_oldest_dependencies_with_the_newest_torch_of_the_axis(sessions):
     versions = sessions.prepare("cpu", declared=needs("helper>=1"), torch="2.6", resolution="lowest-direct")
     assert (versions["helper"], versions["torch"]) == ("1", "2.6.1+cpu")
-
-
-def test_a_latest_torch_that_is_held_back_is_named(sessions):
-    sessions.prepare("cpu", declared=needs("holds-back"), torch="latest")
-    assert "The latest torch is 2.8.0+cpu, but the project allows only 2.6.0+cpu." in sessions.said
 
 
 def test_the_lock_file_holds_all_but_the_build_and_the_axis(sessions):
@@ -335,3 +224,30 @@ index = [{{ name = "cuda", url = "{sessions.indexes["old"].url}", explicit = tru
     assert Project.at(sessions.project).uv_workspace() == [sessions.project, member]
     versions = sessions.prepare("cpu", declared=None, siblings=(Project.at(member),))
     assert (versions["torch"], versions["helper"]) == ("2.8.0+cpu", "1")
+
+
+def test_the_harness_brings_only_what_the_plugin_needs(sessions, tmp_path):
+    harness = Index(tmp_path / "built").add("pytest-accel-harness", "1", "coverage>=2", "helper")
+    assert set(sessions.prepare(harness=harness.as_uri())) == {
+        "coverage",
+        "lib",
+        "pytest-accel-harness",
+        "torch",
+    }
+
+
+def test_only_a_variable_that_a_build_may_read_gets_an_environment_of_its_own(sessions):
+    def environments(**variables):
+        sessions.prepare(variables=variables)
+        return len(list(sessions.nox_folder.glob("*/harness-stamp.json")))
+
+    (sessions.project / "setup.py").write_text("import os; os.environ.get('LIB_FLAVOUR')")
+    assert [environments(), environments(PYTEST_TORCH_DEVICE="cuda:0")] == [1, 1]
+    assert [environments(LIB_FLAVOUR="x"), environments(CMAKE_ARGS="x")] == [2, 3]
+    (sessions.project / "kernel.cpp").write_text("")
+    assert environments(PYTEST_TORCH_DEVICE="cuda:0") == 4
+
+
+def test_pip_keeps_the_backends_index_when_a_requirements_file_names_its_own(sessions):
+    (sessions.project / "r.txt").write_text(f"--index-url {sessions.indexes['default'].url}\ntorch\n")
+    assert sessions.prepare("cpu", declared=needs("-r r.txt"), installer="pip")["torch"] == "2.8.0+cpu"

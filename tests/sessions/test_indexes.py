@@ -5,9 +5,12 @@ from accel_harness.hardware.backend import Backend
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.registry import load_backend
 from accel_harness.sessions.indexes import PYTORCH, TorchIndexes, torch_indexes
-from accel_harness.sessions.installers import uv_index_options
 
 CPU, CU128 = f"{PYTORCH}/cpu", f"{PYTORCH}/cu128"
+
+
+def for_gpu(*urls, optional=False):
+    return TorchIndexes(urls, optional, needs_gpu_build=True)
 
 
 def cuda_with(*choices):
@@ -23,14 +26,19 @@ def cuda_with(*choices):
         (load_backend("sim"), "linux", "2.13", TorchIndexes((CPU,), optional=True)),
         (load_backend("cpu"), "darwin", None, TorchIndexes((), optional=True)),
         (load_backend("mps"), "darwin", "nightly", TorchIndexes((f"{PYTORCH}/nightly/cpu",))),
-        (cuda_with(None, CU128), "linux", None, TorchIndexes((), optional=True)),
-        (cuda_with(None, CU128), "linux", "nightly", TorchIndexes((f"{PYTORCH}/nightly/cu128",))),
-        (cuda_with(CU128), "linux", None, TorchIndexes((CU128,), optional=True)),
-        (cuda_with(CU128), "win32", None, TorchIndexes((CU128,))),
+        (cuda_with(None, CU128), "linux", None, for_gpu(optional=True)),
+        (cuda_with(None, CU128), "linux", "nightly", for_gpu(f"{PYTORCH}/nightly/cu128")),
+        (cuda_with(CU128), "linux", None, for_gpu(CU128, optional=True)),
+        (cuda_with(CU128), "win32", None, for_gpu(CU128)),
     ],
 )
 def test_the_usual_index(backend, system, torch, expected):
-    assert torch_indexes(backend, None, torch, Machine(env={}, system=system)) == expected
+    assert torch_indexes(backend, None, torch, Machine(env={}, system=system, processor="x86_64")) == expected
+
+
+def test_windows_on_arm_has_no_default_build():
+    machine = Machine(env={}, system="win32", processor="ARM64")
+    assert torch_indexes(load_backend("cpu"), None, None, machine).urls == (CPU,)
 
 
 def test_the_backend_is_told_the_release():
@@ -60,15 +68,3 @@ def test_a_named_index_wins_and_is_binding(declared, env, urls):
 def test_nightly_needs_an_index():
     with pytest.raises(HarnessError, match="nightly torch needs an index"):
         torch_indexes(load_backend("cpu"), "", "nightly", Machine(env={}))
-
-
-@pytest.mark.parametrize(
-    ("index", "last"),
-    [
-        (CU128, "--torch-backend=cu128"),
-        (f"{PYTORCH}/cu999", "unsafe-best-match"),
-        (f"{PYTORCH}/nightly/cu128", "unsafe-best-match"),
-    ],
-)
-def test_uv_takes_the_indexes_that_it_knows_by_name(index, last):
-    assert uv_index_options(index, ["cpu", "cu128"])[-1] == last

@@ -124,9 +124,13 @@ def outside(library, tmp_path):
 def test_from_a_wheel_with_pip(outside, tmp_path, wheel, codecov):
     tools = tmp_path / "tools" / "bin"
     outside.run("uv", "pip", "install", "--python", tools.parent, wheel).passed()
-    outside.tests(
-        "import shutil, sys\ndef test_path(): assert shutil.which('python') == sys.executable", "test_path.py"
-    )
+    source = """
+        import importlib.util, shutil, sys
+        def test_the_environment():
+            assert shutil.which("python") == sys.executable
+            assert not any(map(importlib.util.find_spec, ["rich", "jinja2", "tomlkit", "build"]))
+    """
+    outside.tests(source, "test_environment.py")
     first = outside.run(tools / "nox", "-s", "tests-cpu").passed()
     assert f"pytest-accel-harness @ {wheel.as_uri()}" in first.err
     assert "2 passed, 4 deselected" in first.out

@@ -9,12 +9,15 @@ from accel_harness.sessions.source import coverage_options
     [
         ({}, [], ["--cov=."]),
         ({"src/lib.py": ""}, [], ["--cov={}/src"]),
-        ({"lib/__init__.py": "", "tests/__init__.py": ""}, [], ["--cov={}/lib"]),
+        ({"lib/__init__.py": "", "tests/__init__.py": "", "test_more/__init__.py": ""}, [], ["--cov={}/lib"]),
         ({"python/lib/__init__.py": "", ".venv/x/__init__.py": ""}, [], ["--cov={}/python/lib"]),
         ({"setup.cfg": "\ufeff[coverage:run]\r\nbranch = true\r\nsource = lib"}, [], ["--cov"]),
         ({"pyproject.toml": '[tool.coverage.run]\nsource_pkgs = ["lib"]'}, [], ["--cov"]),
         ({"pytest.ini": "[pytest]\naddopts =\n  -q\n  --cov=lib"}, [], []),
         ({"pyproject.toml": '[tool.pytest.ini_options]\naddopts = ["--cov"]'}, [], []),
+        ({"pytest.toml": '[pytest]\naddopts = ["--cov=lib"]'}, [], []),
+        ({".coveragerc.toml": '[run]\nsource = ["lib"]'}, [], ["--cov"]),
+        ({"pytest.ini": "", "tox.ini": "[pytest]\naddopts = --cov"}, [], ["--cov=."]),
         ({"tox.ini": "[pytest]\naddopts = --cov-report=%d\n# --cov"}, [], ["--cov=."]),
         (
             {"src/a.py": "", "pytest.ini": "[pytest]\naddopts = --cov"},

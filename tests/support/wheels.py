@@ -44,7 +44,7 @@ class Index:
         self.url = folder.as_uri()
         folder.mkdir(parents=True)
 
-    def add(self, name, version, *requires, files=None):
+    def add(self, name, version, *requires, files=None, python="py3"):
         module = name.replace("-", "_")
         info = f"{module}-{version}.dist-info"
         fields = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -52,12 +52,12 @@ class Index:
             f"{module}/__init__.py": "",
             **(files or {}),
             f"{info}/METADATA": fields + "".join(f"Requires-Dist: {each}\n" for each in requires),
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {python}-none-any\n",
         }
         contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
         page = self.folder / name
         page.mkdir(exist_ok=True)
-        path = page / f"{module}-{version}-py3-none-any.whl"
+        path = page / f"{module}-{version}-{python}-none-any.whl"
         with zipfile.ZipFile(path, "w") as wheel:
             for member, text in contents.items():
                 wheel.writestr(member, text)
@@ -65,11 +65,11 @@ class Index:
         (page / "index.html").write_text("<!DOCTYPE html>\n" + "".join(links))
         return path
 
-    def add_torch(self, version, cuda=None):
+    def add_torch(self, version, *requires, cuda=None):
         """The stand-in torch, which is enough to run the plugin on cpu."""
         files = {
             "torch/__init__.py": Path(__file__).with_name("stand_in_torch.py").read_text(),
             "torch/machine.json": json.dumps({"cards": [], "fault": None}),
             "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\nhip = None\nxpu = None\n",
         }
-        self.add("torch", version, files=files)
+        self.add("torch", version, *requires, files=files)

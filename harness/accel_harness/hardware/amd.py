@@ -62,7 +62,7 @@ class Rocm(Backend):
         return None
 
     def torch_indexes(self, machine: Machine, release: Release | None) -> list[str]:
-        """Choose by the release of torch, whose wheels bring their own ROCm."""
+        """Choose by the release of torch, which brings its ROCm: from 7.14 as separate, large wheels."""
         if machine.system != "linux":
             raise no_build_error(self.name, release, "they are for Linux, and AMD has its own for Windows")
         urls = [index.url for index in _INDEXES if index.holds(release)]

@@ -25,9 +25,13 @@ def activated(environment: Path, variables: Mapping[str, str]) -> dict[str, str]
 
 
 def run_command(
-    session: nox.Session, command: Sequence[str | Path], variables: Mapping[str, str], *, silent: bool = False
+    session: nox.Session,
+    command: Sequence[str | Path],
+    variables: Mapping[str, str | None],
+    *,
+    silent: bool = False,
 ) -> None:
-    """Log and run the command, and end the session if it fails."""
+    """Log and run the command, and end the session if it fails. A variable whose value is None is unset."""
     unset = {name: None for name, value in session.env.items() if value is None}
     env = {**os.environ, **unset, "NOX_CURRENT_SESSION": session.name, **variables}
     nox.command.run(command, env=env, silent=silent)

@@ -5,24 +5,24 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
 
 import filelock
 import nox
-from packaging.version import Version
 
-from accel_harness.errors import HarnessError
 from accel_harness.hardware.backend import Backend
-from accel_harness.sessions import fingerprints, nox_compat
+from accel_harness.sessions import fingerprints, nox_compat, verification
 from accel_harness.sessions.activation import python_in
 from accel_harness.sessions.bytecode import write_bytecode
 from accel_harness.sessions.indexes import NIGHTLY
-from accel_harness.sessions.installers import TORCH_FAMILY, Installer, Pip, Uv
+from accel_harness.sessions.installers import Installer
 from accel_harness.sessions.interpreter import Interpreter
+from accel_harness.sessions.package_sources import why_pip_cannot_install
+from accel_harness.sessions.pip_installer import Pip
 from accel_harness.sessions.recipe import Recipe, install_harness, install_project, rebuild_in_place
+from accel_harness.sessions.uv_installer import Uv
 
 _STAMP = "harness-stamp.json"
 
@@ -49,8 +49,14 @@ class SharedEnvironment:
     def __init__(self, session: nox.Session, nox_folder: Path, base: Interpreter, recipe: Recipe) -> None:
         self._session = session
         self._base = base
-        self._recipe = recipe
-        inputs = replace(recipe, siblings=(), harness=None, project=replace(recipe.project, pyproject={}))
+        self._recipe = _with_able_installer(session, recipe)
+        inputs = replace(
+            self._recipe,
+            project=replace(recipe.project, pyproject={}),
+            siblings=(),
+            harness=None,
+            variables=fingerprints.build_variables([recipe.project, *recipe.siblings], recipe.variables),
+        )
         self.folder = (
             nox_folder / f"harness-py{base.version}-{fingerprints.digest(base.installation, asdict(inputs))}"
         )
@@ -64,7 +70,9 @@ class SharedEnvironment:
                 self._session.log(f"Using {self.folder} as it is")
             else:
                 self._update(backend)
-        return Interpreter.ask(python_in(self.folder))
+        python = Interpreter.ask(python_in(self.folder))
+        self._session.log(f"It has Python {python.version} and {python.torch or 'no torch'}")
+        return python
 
     def _update(self, backend: Backend) -> None:
         old, new = self._read_stamp(), self._current_stamp()
@@ -93,7 +101,7 @@ class SharedEnvironment:
         install_project(self._session, installer, python, self._recipe)
         if self._recipe.harness:
             install_harness(self._session, installer, python, self._recipe.harness)
-        _check_torch(Interpreter.ask(installer.python), backend)
+        verification.check_builds(self._session, Interpreter.ask(installer.python), backend)
         write_bytecode(python, self._recipe.installer)
 
     def _refresh(self, *, harness_changed: bool) -> None:
@@ -111,9 +119,8 @@ class SharedEnvironment:
         write_bytecode(python, self._recipe.installer)
 
     def _installer(self) -> Installer:
-        if self._recipe.installer == "uv":
-            return Uv(self._session, self.folder, self._recipe.variables)
-        return Pip(self._session, self.folder, self._recipe.variables)
+        kind = Uv if self._recipe.installer == "uv" else Pip
+        return kind(self._session, self.folder, self._recipe.project, self._recipe.variables)
 
     def _current_stamp(self) -> Stamp:
         recipe = self._recipe
@@ -139,23 +146,10 @@ class SharedEnvironment:
         return sources and f"{self.folder.name} {sources}"
 
 
-def _check_torch(python: Interpreter, backend: Backend) -> None:
-    """Refuse a torch that cannot drive the backend, and a companion that was built for another torch."""
-    advice = (
-        f"name an index that has the right builds with torch-index in [tool.harness.backend.{backend.name}], "
-        "or with HARNESS_TORCH_INDEX"
-    )
-    # A simulator's needs are for pytest to explain, as the environment is still right for cpu.
-    if backend.real and python.torch and backend.check_build(python.torch):
-        raise HarnessError(f"the installer took {python.torch}, which cannot drive {backend.name}; {advice}")
-    versions = python.versions()
-    for name in TORCH_FAMILY[1:]:
-        if name not in versions or Version(versions[name]).local == Version(versions["torch"]).local:
-            continue
-        # On some platforms one index tags torch and leaves its companions bare, so only a try can tell.
-        done = subprocess.run([python.path, "-I", "-c", f"import {name}"], capture_output=True, check=False)
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise HarnessError(
-                f"{name} {versions[name]} does not fit torch {versions['torch']} ({cause}); {advice}"
-            )
+def _with_able_installer(session: nox.Session, recipe: Recipe) -> Recipe:
+    if recipe.installer == "pip":
+        for project in (recipe.project, *recipe.siblings):
+            if why := why_pip_cannot_install(project):
+                session.log(f"Installing with uv, since {why}, which pip would not follow.")
+                return replace(recipe, installer="uv")
+    return recipe

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from accel_harness.sessions import requirement_files
 from accel_harness.sessions.dependencies import usual_file_names
+from accel_harness.sessions.origin import local_path
 from accel_harness.sessions.project import Project
 
 _PACKAGING_FILES = (
@@ -24,6 +25,13 @@ _TOOLS_THAT_INSTALL_NOTHING = frozenset(
     ("black", "codespell", "coverage", "harness", "isort", "mypy", "pylint", "pyright", "pytest", "ruff")
 )
 _SOURCE_VARIABLE = re.compile(r"(PIP|UV)_.*(INDEX|FIND_LINKS|CONSTRAINT|OVERRIDE|EXCLUDE)")
+_VARIABLES_THAT_NAME_FILES = ("PIP_CONSTRAINT", "UV_CONSTRAINT", "UV_OVERRIDE")
+# The usual names of the variables that installers, compilers and the builds of dependencies read.
+_BUILD_VARIABLE = re.compile(
+    r"^(PIP|UV|SETUPTOOLS|HATCH|PDM|CARGO|CONAN|NVTE|FORCE|USE|WITH|NO)_|^(CC|CXX|PATH|CPATH|LIBRARY_PATH)$"
+    r"|BUILD|CMAKE|INSTALL|(C|CXX|CPP|LD|RUST|NVCC\w*)FLAGS|ARCH(_LIST|S|FLAGS)?$|^(CUDA|ROCM|HIP)_(HOME|PATH)$|_EXT$"
+)
+_FILES_THAT_READ_VARIABLES = ("setup.py", "hatch_build.py", "pdm_build.py", "build.py")
 _COMPILED_SOURCES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".mm", ".pxd", ".pyx", ".rs")
 _BUILD_SCRIPTS = ("CMakeLists.txt", "Cargo.toml", "meson.build")
 _GENERATED_FOLDERS = ("build", "node_modules", "target")
@@ -51,8 +59,26 @@ def of_requirements(projects: Sequence[Project], lines: Sequence[str], variables
         if project.uv_lock:
             files.append(project.uv_lock)
 
+    for name in _VARIABLES_THAT_NAME_FILES:
+        files += [local_path(word) or Path(word) for word in variables.get(name, "").split()]
     sources = {name: value for name, value in variables.items() if _SOURCE_VARIABLE.match(name)}
     return digest(tables, _contents(requirement_files.with_included(files)), sources)
+
+
+def build_variables(projects: Sequence[Project], variables: Mapping[str, str]) -> dict[str, str]:
+    """Those of a job's variables that may change what gets installed. The others are only for the tests."""
+    if not variables or any(map(of_compiled_sources, projects)):
+        return dict(variables)
+    files: list[Path] = []
+    for project in projects:
+        for pattern in (*_FILES_THAT_READ_VARIABLES, *_PACKAGING_FILES, *usual_file_names()):
+            files += project.folder.glob(pattern)
+    text = b"".join(path.read_bytes() for path in requirement_files.with_included(files))
+    return {
+        name: value
+        for name, value in variables.items()
+        if _BUILD_VARIABLE.search(name) or name.encode() in text
+    }
 
 
 def of_harness(origin: str) -> str:

@@ -21,6 +21,7 @@ class TorchIndexes:
 
     urls: tuple[str, ...] = ()
     optional: bool = False  # The installer's own index will do if none of them answers.
+    needs_gpu_build: bool = False  # Even without an index, the project's own source for torch is not used.
 
 
 def torch_indexes(
@@ -44,15 +45,7 @@ def torch_indexes(
     if mirror := machine.env.get("HARNESS_TORCH_MIRROR", "").strip():
         urls = [url.replace(PYTORCH, mirror.rstrip("/")) for url in urls]
     optional = named is None and torch != NIGHTLY and _runs_on_the_default_build(backend, machine)
-    return TorchIndexes(tuple(urls), optional)
-
-
-def build_tag(url: str) -> str | None:
-    """`cu128` for PyTorch's index of that name. None for a nightly index, or anyone else's."""
-    parent, _, tag = url.rstrip("/").rpartition("/")
-    if parent == PYTORCH:
-        return tag
-    return None
+    return TorchIndexes(tuple(urls), optional, needs_gpu_build=named is None and _needs_gpu_build(backend))
 
 
 def _usual_indexes(backend: Backend, torch: str | None, machine: Machine) -> list[str]:
@@ -62,8 +55,9 @@ def _usual_indexes(backend: Backend, torch: str | None, machine: Machine) -> lis
         if choices[0] is None and torch != NIGHTLY:
             return []
         return urls
-    # On Linux the default build is several gigabytes of CUDA.
-    if machine.system == "linux" and not backend.needs_runner:
+    # On Linux the default build is several gigabytes of CUDA, and for Windows on Arm there is none.
+    is_windows_on_arm = (machine.system, machine.processor.lower()) == ("win32", "arm64")
+    if (machine.system == "linux" or is_windows_on_arm) and not backend.needs_runner:
         return [f"{PYTORCH}/cpu"]
     if torch == NIGHTLY and backend.check_build(TorchBuild("0")) is None:
         return [f"{PYTORCH}/cpu"]
@@ -71,9 +65,14 @@ def _usual_indexes(backend: Backend, torch: str | None, machine: Machine) -> lis
 
 
 def _nightly(url: str) -> str:
-    if tag := build_tag(url):
+    parent, _, tag = url.rstrip("/").rpartition("/")
+    if parent == PYTORCH:
         return f"{PYTORCH}/nightly/{tag}"
     return url
+
+
+def _needs_gpu_build(backend: Backend) -> bool:
+    return backend.needs_runner and backend.check_build(TorchBuild("0")) is not None
 
 
 def _runs_on_the_default_build(backend: Backend, machine: Machine) -> bool:

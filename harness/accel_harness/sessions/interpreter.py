@@ -8,7 +8,8 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
@@ -20,13 +21,20 @@ from accel_harness.hardware.build import TorchBuild, parse_build
 _QUESTIONS = """
 import sys
 sys.path = [folder for folder in sys.path if folder]
-import importlib.util, json, sysconfig
+import importlib.util, json, platform, sysconfig
 torch = importlib.util.find_spec("torch")
 print(json.dumps({
     "version": "%d.%d" % sys.version_info[:2] + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
     "installation": sys.base_prefix + " " + sys.version,
     "site": sysconfig.get_path("purelib"),
     "torch": torch and torch.origin,
+    "markers": {
+        "python_version": "%d.%d" % sys.version_info[:2],
+        "python_full_version": platform.python_version(),
+        "platform_machine": platform.machine(),
+        "platform_python_implementation": platform.python_implementation(),
+        "implementation_name": sys.implementation.name,
+    },
 }))
 """
 
@@ -40,6 +48,7 @@ class Interpreter:
     installation: str  # the same for every virtual environment that is made from one Python
     site_packages: Path
     torch: TorchBuild | None
+    markers: Mapping[str, str] = field(default_factory=dict)  # those that may differ from this Python's
 
     @classmethod
     def ask(cls, path: Path) -> Interpreter:
@@ -51,7 +60,14 @@ class Interpreter:
         torch = None
         if answers["torch"] and (source := Path(answers["torch"]).with_name("version.py")).is_file():
             torch = parse_build(source.read_text(encoding="utf-8"))
-        return cls(path, answers["version"], answers["installation"], Path(answers["site"]), torch)
+        return cls(
+            path,
+            answers["version"],
+            answers["installation"],
+            Path(answers["site"]),
+            torch,
+            answers["markers"],
+        )
 
     def distributions(self) -> dict[str, metadata.Distribution]:
         """What is installed now, by normalized name."""

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
 
 from accel_harness.errors import HarnessError
 from accel_harness.sessions.project import Project
@@ -11,6 +15,20 @@ if TYPE_CHECKING:
     from poetry.core.packages.project_package import ProjectPackage
 
 MAIN_GROUP = "main"
+
+
+@dataclass(frozen=True)
+class SourcedDependency:
+    """A dependency that comes from a named source, or from a URL or a folder."""
+
+    name: str
+    requirement: str
+    index: str | None  # the source's name; None where the requirement holds a URL
+
+    @property
+    def marker(self) -> str:
+        """The environment marker of the requirement, or an empty string."""
+        return self.requirement.partition(" ; ")[2]
 
 
 def is_used(project: Project) -> bool:
@@ -50,10 +68,34 @@ def group_requirements(project: Project, group: str) -> list[str]:
 
 def extra_requirements(project: Project, extra: str) -> list[str]:
     """The requirements of one extra."""
-    from packaging.utils import canonicalize_name
-
     dependencies = _package(project).extras[canonicalize_name(extra)]
     return [each.to_pep_508(with_extras=False) for each in dependencies]
+
+
+def with_own_source(
+    project: Project, group_names: Sequence[str] | None = None, extra_names: Sequence[str] | None = None
+) -> list[SourcedDependency]:
+    """The dependencies whose source a standard requirement does not tell. None stands for all names."""
+    if not is_used(project):
+        return []
+    package = _package(project)
+    names = package.dependency_group_names(include_optional=True)
+    if group_names is not None:
+        names &= {MAIN_GROUP, *map(canonicalize_name, group_names)}
+    wanted_extras = set(map(canonicalize_name, package.extras if extra_names is None else extra_names))
+    found = []
+    for name in sorted(names):
+        group = package.dependency_group(name)
+        with_url = {each.name for each in group.dependencies if each.is_direct_origin()}
+        for each in group.dependencies_for_locking:
+            if each.is_optional() and wanted_extras.isdisjoint(each.in_extras):
+                continue
+            requirement = each.to_pep_508(with_extras=False)
+            if each.source_name and each.source_name.lower() != "pypi":
+                found.append(SourcedDependency(each.name, requirement, each.source_name))
+            elif each.is_direct_origin() and each.name not in with_url:
+                found.append(SourcedDependency(each.name, requirement, None))
+    return found
 
 
 def _package(project: Project) -> ProjectPackage:

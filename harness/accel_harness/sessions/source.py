@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-import configparser
+import os
+import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from coverage.exceptions import CoverageException
+
 from accel_harness.errors import HarnessError
+from accel_harness.records.pytest_settings import find_pytest_settings
 from accel_harness.sessions.project import Project
+from coverage import Coverage
 
 # Folders that hold neither the project's own code nor a package of a monorepo.
 _NOT_SOURCE = frozenset(
@@ -17,7 +23,7 @@ _NOT_SOURCE = frozenset(
         *("build", "dist", "node_modules", "third_party", "vendor"),
     }
 )
-_INI_FILES = (".coveragerc", "pytest.ini", "setup.cfg", "tox.ini")
+_SOURCE_OPTIONS = ("run:source", "run:source_dirs", "run:source_pkgs", "run:include")
 
 
 def coverage_options(project: Project, root: Path, source: Sequence[str]) -> list[str]:
@@ -38,12 +44,7 @@ def coverage_options(project: Project, root: Path, source: Sequence[str]) -> lis
 
 def says_what_to_measure(project: Project) -> bool:
     """Whether its settings for coverage.py or pytest name the code to measure."""
-    keys = list(project.table("tool", "coverage", "run"))
-    for ini in _ini_files(project):
-        for section in ("run", "coverage:run"):
-            if ini.has_section(section):
-                keys += ini.options(section)
-    return any(key.startswith(("source", "include")) for key in keys) or _addopts_have_cov(project)
+    return _addopts_have_cov(project) or _coverage_names_source(project)
 
 
 def likely_source(project: Project) -> list[Path]:
@@ -63,31 +64,24 @@ def likely_source(project: Project) -> list[Path]:
 
 def is_set_aside(folder_name: str) -> bool:
     """Whether a folder of this name is hidden, or holds tests, documents or other people's code."""
-    return folder_name.startswith(".") or folder_name in _NOT_SOURCE
+    is_for_tests = bool(re.search(r"^tests?_|_tests?$", folder_name))
+    return folder_name.startswith(".") or folder_name in _NOT_SOURCE or is_for_tests
 
 
 def _addopts_have_cov(project: Project) -> bool:
-    values = [
-        project.table("tool", "pytest").get("addopts", ""),
-        project.table("tool", "pytest", "ini_options").get("addopts", ""),
-    ]
-    for ini in _ini_files(project):
-        values += [ini.get(section, "addopts", fallback="") for section in ("pytest", "tool:pytest")]
-    words: list[str] = []
-    for value in values:
-        words += value.split() if isinstance(value, str) else value
+    words = find_pytest_settings(project.folder).words("addopts")
     return any(word.partition("=")[0] == "--cov" for word in words)
 
 
-def _ini_files(project: Project) -> list[configparser.ConfigParser]:
-    parsers = []
-    for name in _INI_FILES:
-        parser = configparser.ConfigParser(interpolation=None, strict=False)
-        path = project.folder / name
-        if path.is_file():
-            try:
-                parser.read_string(path.read_text(encoding="utf-8-sig", errors="replace"), name)
-            except configparser.Error as error:
-                raise HarnessError(f"{path}: {error.message}") from None
-            parsers.append(parser)
-    return parsers
+def _coverage_names_source(project: Project) -> bool:
+    start = Path.cwd()
+    os.chdir(project.folder)  # coverage.py looks for its settings only in the working directory.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The test run repeats them.
+            settings = Coverage(data_file=None)
+    except (CoverageException, ValueError) as error:
+        raise HarnessError(f"{project.folder}: {error}") from None
+    finally:
+        os.chdir(start)
+    return any(settings.get_option(option) for option in _SOURCE_OPTIONS)

@@ -15,7 +15,8 @@ from packaging.version import Version
 
 from accel_harness.errors import HarnessError
 from accel_harness.sessions.indexes import LATEST, NIGHTLY
-from accel_harness.sessions.installers import TORCH_FAMILY, Installer, Request, ResolutionError
+from accel_harness.sessions.installers import Installer, InstallRequest, ResolutionError
+from accel_harness.sessions.torch_packages import TORCH_ADD_ONS, TORCH_FAMILY
 
 _OLDEST_SUPPORTED = "2.2"
 
@@ -26,11 +27,14 @@ class Builds:
 
     index: str | None
     versions: Mapping[str, Version]
+    obstacles: Sequence[str] = ()  # why the indexes that were tried first would not do
 
-    def applied_to(self, request: Request) -> Request:
+    def applied_to(self, request: InstallRequest) -> InstallRequest:
         """The same request, held to these builds."""
-        pins = [f"{name}=={version}" for name, version in self.versions.items()]
-        return replace(request, index=self.index, constraints=(*request.constraints, *pins))
+        if self.index:
+            ignored = tuple(dict.fromkeys([*request.ignored_sources, *TORCH_FAMILY, *self.versions]))
+            request = replace(request, torch_index=self.index, ignored_sources=ignored)
+        return replace(request, pins=self.versions)
 
 
 def wanted_versions(torch: str | None) -> SpecifierSet:
@@ -45,7 +49,7 @@ def wanted_versions(torch: str | None) -> SpecifierSet:
 
 
 def choose_builds(
-    installer: Installer, request: Request, indexes: Sequence[str], torch: str | None
+    installer: Installer, request: InstallRequest, indexes: Sequence[str], torch: str | None
 ) -> Builds:
     """The newest torch that the request allows and one of the indexes has. A tie goes to the earlier."""
     wanted = wanted_versions(torch)
@@ -53,7 +57,7 @@ def choose_builds(
     ceiling = SpecifierSet()
     failures: list[str] = []
     while True:
-        offer = _best_offer(installer, candidates, wanted & ceiling)
+        offer = best_offer(installer, candidates, wanted & ceiling)
         if offer is None:
             failures.append(_lacks_torch(candidates, wanted & ceiling))
             raise _no_builds(failures)
@@ -67,7 +71,7 @@ def choose_builds(
                 raise _no_builds(failures) from None
             continue
         if installer.newest(index, "torch", _same_release(found["torch"])) == found["torch"]:
-            return Builds(index, found)
+            return Builds(index, {**family_in(found), **_add_ons_on(installer, index, found)}, failures)
         # The project holds torch to an older version, which this index lacks and another may have.
         failures.append(f"The project would take torch {found['torch'].public}, which {index} lacks.")
         ceiling = SpecifierSet(f"<={found['torch'].public}")
@@ -78,9 +82,10 @@ def family_in(versions: Mapping[str, Version]) -> dict[str, Version]:
     return {name: versions[name] for name in TORCH_FAMILY if name in versions}
 
 
-def _best_offer(
+def best_offer(
     installer: Installer, indexes: Sequence[str], versions: SpecifierSet
 ) -> tuple[str, Version] | None:
+    """The newest of these versions of torch that one of the indexes has, and the first index that has it."""
     offers = []
     for index in indexes:
         version = installer.newest(index, "torch", versions)
@@ -90,7 +95,7 @@ def _best_offer(
 
 
 def _resolve_on(
-    installer: Installer, request: Request, index: str, newest_torch: Version
+    installer: Installer, request: InstallRequest, index: str, newest_torch: Version
 ) -> dict[str, Version]:
     """Resolve until all of the family come from the index, or torch is a release that the index lacks."""
     limits = {"torch": f"<={newest_torch.public}"}
@@ -98,37 +103,46 @@ def _resolve_on(
         # An installer considers the nightly builds of a package only if a constraint names one.
         limits["torch"] += f",>={newest_torch.base_version}.dev0"
         limits.update(dict.fromkeys(TORCH_FAMILY[1:], ">=0.dev0"))
+    pins: dict[str, Version] = {}
     while True:
-        constraints = [f"{name}{limit}" for name, limit in limits.items()]
-        found = family_in(
-            installer.resolve(replace(request, index=index, constraints=(*request.constraints, *constraints)))
-        )
+        constraints = (*request.constraints, *(f"{name}{limit}" for name, limit in limits.items()))
+        found = installer.resolve(Builds(index, pins).applied_to(replace(request, constraints=constraints)))
         if "torch" not in found:
             raise ResolutionError("the project names a file or URL for torch")
         if installer.newest(index, "torch", _same_release(found["torch"])) is None:
             return found
-        narrower = _limits_for_strays(installer, index, found)
-        if not narrower:
+        nearest = _nearest_on(installer, index, family_in(found))
+        if not nearest:
             return found
-        if narrower.items() <= limits.items():
-            raise ResolutionError(f"the installer takes {', '.join(narrower)} from another index")
-        limits.update(narrower)
+        before = (dict(limits), dict(pins))
+        for name, offered in nearest.items():
+            if offered.public == found[name].public:
+                pins[name] = offered
+            else:
+                limits[name] = f"<={offered.public}"
+        if (limits, pins) == before:
+            raise ResolutionError(f"the installer takes {', '.join(nearest)} from another index")
 
 
-def _limits_for_strays(installer: Installer, index: str, found: Mapping[str, Version]) -> dict[str, str]:
-    """For each package that came from elsewhere, a limit that leads to the index's nearest version."""
-    limits = {}
+def _nearest_on(installer: Installer, index: str, found: Mapping[str, Version]) -> dict[str, Version]:
+    """For each package that came from elsewhere, the index's nearest version that is no newer."""
+    nearest = {}
     for name, version in found.items():
         offered = installer.newest(index, name, SpecifierSet(f"<={version.public}"))
         if offered is None:
             raise ResolutionError(f"the project needs {name} {version} or older, which this index lacks")
-        if offered == version:
-            continue
-        if offered.public == version.public:
-            limits[name] = f"==={offered}"
-        else:
-            limits[name] = f"<={offered.public}"
-    return limits
+        if offered != version:
+            nearest[name] = offered
+    return nearest
+
+
+def _add_ons_on(installer: Installer, index: str, found: Mapping[str, Version]) -> dict[str, Version]:
+    """The index's build of each add-on that the project needs, where it has one of that release."""
+    builds = {}
+    for name in TORCH_ADD_ONS:
+        if name in found and (offered := installer.newest(index, name, _same_release(found[name]))):
+            builds[name] = offered
+    return builds
 
 
 def _same_release(version: Version) -> SpecifierSet:
