@@ -12,10 +12,13 @@ from accel_harness.config import schema
 from accel_harness.config.names import BACKENDS, MODES
 from accel_harness.errors import HarnessError, unknown, wrong_type
 from accel_harness.hardware.dtypes import dtype_name
-from accel_harness.hardware.quantities import compute_capability, size_in_bytes
+from accel_harness.hardware.facts import AMD_ARCHITECTURE
+from accel_harness.hardware.quantities import capability_range, compute_capability, size_in_bytes
 
 Arguments = Sequence[object]
 Keywords = Mapping[str, object]
+
+_CONDITION: dict[str, schema.Reader] = {"backend": BACKENDS.names, "mode": MODES.names, "reason": schema.word}
 
 
 def read_spec(marks: Iterable[tuple[str, Arguments, Keywords]]) -> Spec:
@@ -33,9 +36,10 @@ def _with_mark(spec: Spec, name: str, args: Arguments, kwargs: Keywords) -> Spec
     if name == "requires":
         return replace(spec, requirements=(*spec.requirements, _requirement(args, kwargs)))
     if name == "suppress_on":
-        return replace(spec, suppressions=(*spec.suppressions, _condition(args, kwargs)))
+        return replace(spec, suppressions=(*spec.suppressions, _condition(_CONDITION, args, kwargs)))
     if name == "xfail_on":
-        return replace(spec, xfails=(*spec.xfails, _condition(args, kwargs)))
+        readers = {**_CONDITION, "capability": capability_range}
+        return replace(spec, xfails=(*spec.xfails, _condition(readers, args, kwargs)))
     if name == "modes":
         modes = MODES.names(_positional(args, kwargs))
         return replace(spec, modes=spec.modes or modes)
@@ -65,10 +69,11 @@ def _requirement(args: Arguments, kwargs: Keywords) -> Requirement:
     return Requirement(**_keywords(readers, args, kwargs))
 
 
-def _condition(args: Arguments, kwargs: Keywords) -> Condition:
-    found = _keywords({"backend": BACKENDS.names, "mode": MODES.names, "reason": schema.word}, args, kwargs)
-    if "reason" not in found or not ("backend" in found or "mode" in found):
-        raise HarnessError("needs reason=, and backend= or mode= or both")
+def _condition(readers: Mapping[str, schema.Reader], args: Arguments, kwargs: Keywords) -> Condition:
+    found = _keywords(readers, args, kwargs)
+    if "reason" not in found or len(found) == 1:
+        choices = " or ".join(f"{key}=" for key in readers if key != "reason")
+        raise HarnessError(f"needs reason=, and {choices}")
     return Condition(**found)
 
 
@@ -110,7 +115,7 @@ def _positional(args: Arguments, kwargs: Keywords) -> list[object]:
 
 def _arch(value: object) -> str:
     name = schema.text(value).lower()
-    if not re.fullmatch(r"gfx[0-9a-f]{3,4}", name):
+    if not re.fullmatch(AMD_ARCHITECTURE, name):
         raise wrong_type('an AMD architecture such as "gfx90a" (for NVIDIA, use capability=)', value)
     return name
 

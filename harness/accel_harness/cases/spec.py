@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from accel_harness.hardware.backend import Backend
+from accel_harness.hardware.facts import DeviceInfo
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,25 @@ class Condition:
     reason: str
     backend: tuple[str, ...] | None = None
     mode: tuple[str, ...] | None = None
+    capability: SpecifierSet | None = None
 
-    def matches(self, backend: Backend, mode: str | None) -> bool:
+    def matches(self, backend: Backend, mode: str | None, device: DeviceInfo | None = None) -> bool:
         """Whether it applies to a case. A test that takes no mode runs eagerly."""
         if not covers(self.backend, backend):
             return False
-        return self.mode is None or (mode or "eager") in self.mode
+        if self.mode is not None and (mode or "eager") not in self.mode:
+            return False
+        if self.capability is None:
+            return True
+        if device is None or device.capability is None:
+            return False
+        return "{}.{}".format(*device.capability) in self.capability
 
     def names(self, backend: Backend) -> bool:
-        """Whether it is about this backend itself, and not only about the one that this one simulates."""
-        return self.backend is None or backend.name in self.backend
+        """Whether it is about this backend itself, and not only about the hardware that it simulates."""
+        if self.backend is None:
+            return self.capability is None or backend.real
+        return backend.name in self.backend
 
 
 @dataclass(frozen=True)

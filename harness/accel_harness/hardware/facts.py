@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from accel_harness.enums import TextEnum
 from accel_harness.errors import HarnessError
 
 T = TypeVar("T")
+
+AMD_ARCHITECTURE = r"gfx[0-9a-f]{3,4}"
 
 
 class ReasonCode(TextEnum):
@@ -62,18 +65,27 @@ class DeviceInfo:
     dtypes: tuple[str, ...] = ()
 
     def pick(self, **choices: T) -> T:
-        """Return the value given for this backend, or for the one that it simulates, or else `default`."""
+        """Return the value given for this device, by the most exact keyword that fits.
+
+        `sm80`, `sm90` and so on stand for that compute capability and up, and the highest that fits wins.
+        `gfx90a` and its like stand for that AMD architecture. Then come the backend's name, that of the
+        backend which it simulates, and `default`.
+        """
         __tracebackhide__ = True
         values: dict[str, T] = {}
+        by_capability: dict[tuple[int, int], T] = {}
         for key, value in choices.items():
-            if key != "default":
-                key = BACKENDS.name(key)
-            values[key] = value
-        if self.backend in values:
-            return values[self.backend]
-        for fallback in (_backend_simulated_by(self.backend), "default"):
-            if fallback in values:
-                return values[fallback]
+            if match := re.fullmatch(r"sm_?([1-9]\d?)(\d)", key):
+                by_capability[int(match[1]), int(match[2])] = value
+            elif key == "default" or re.fullmatch(AMD_ARCHITECTURE, key):
+                values[key] = value
+            else:
+                values[BACKENDS.name(key)] = value
+        if self.capability and (met := [each for each in by_capability if each <= self.capability]):
+            return by_capability[max(met)]
+        for name in (self.arch, self.backend, _backend_simulated_by(self.backend), "default"):
+            if name in values:
+                return values[name]
         raise HarnessError(f"pick() has no value for {self.backend!r}; add {self.backend}=... or default=...")
 
 

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from accel_harness.errors import wrong_type
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 def size_in_bytes(value: object) -> int:
@@ -29,3 +33,13 @@ def compute_capability(value: object) -> tuple[int, int]:
     if not match:
         raise wrong_type('a compute capability such as "8.0"', value)
     return int(match[1]), int(match[2] or 0)
+
+
+def capability_range(value: object) -> SpecifierSet:
+    """Read a range of capabilities, written as one of versions is: "<8.0", "==8.6" or ">=8.0,<9.0"."""
+    from packaging.specifiers import SpecifierSet
+
+    clause = r"\s*(?:(?:[<>]=?|[=!]=)\s*(?:[1-9]|[12]\d)(?:\.\d)?|[=!]=\s*(?:[1-9]|[12]\d)\.\*)\s*"
+    if not isinstance(value, str) or not all(re.fullmatch(clause, part) for part in value.split(",")):
+        raise wrong_type('a range of compute capabilities such as "<8.0", ">=9.0" or "==8.6"', value)
+    return SpecifierSet(value)

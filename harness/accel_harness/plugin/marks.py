@@ -68,11 +68,13 @@ def xfail_on(
     *misplaced: Any,
     backend: Names | None = None,
     mode: Names | None = None,
+    capability: str | None = None,
     reason: str | None = None,
     **misspelt: Any,
 ) -> pytest.MarkDecorator:
-    """Expect the matching cases to fail. One that passes is a failure."""
-    return _mark("xfail_on", misplaced, {"backend": backend, "mode": mode, "reason": reason, **misspelt})
+    """Expect the matching cases to fail. One that passes is a failure. `capability` is such as "<8.0"."""
+    keywords = {"backend": backend, "mode": mode, "capability": capability, "reason": reason}
+    return _mark("xfail_on", misplaced, {**keywords, **misspelt})
 
 
 def distributed(

@@ -80,10 +80,11 @@ def _should_skip(test: Any) -> bool:
 
 def _should_fail(test: Any) -> bool:
     spec = _spec_of(test)
-    name = _decide(test, spec).backend
+    name, indices, _ = _decide(test, spec)
     if name is None:
         return False
-    return any(xfail.matches(_grid().backends[name], None) for xfail in spec.xfails)
+    device = _detect(name).devices[indices[0]]
+    return any(xfail.matches(_grid().backends[name], None, device) for xfail in spec.xfails)
 
 
 def _decide(test: Any, spec: Spec) -> Decision:

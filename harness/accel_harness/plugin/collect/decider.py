@@ -71,7 +71,7 @@ class Decider:
         for item, case in cases.items():
             decision = state.decisions[item] = decide_once(case)
             if decision.backend and case.spec.xfails:
-                self._expect_failure(item, case, decision.backend)
+                self._expect_failure(item, case, decision.backend, decision.indices[0])
 
     def _decide(self, case: Case) -> Decision:
         state = self._state
@@ -82,10 +82,11 @@ class Decider:
         except HarnessError as error:
             raise pytest.UsageError(str(error)) from None
 
-    def _expect_failure(self, item: pytest.Item, case: Case, name: str) -> None:
+    def _expect_failure(self, item: pytest.Item, case: Case, name: str, index: int) -> None:
         backend = self._state.grid.backends[name]
+        device = self._state.hardware[name].devices[index]
         for xfail in case.spec.xfails:
-            if xfail.matches(backend, case.mode):
+            if xfail.matches(backend, case.mode, device):
                 # A simulator need not reproduce what goes wrong on the hardware.
                 item.add_marker(pytest.mark.xfail(reason=xfail.reason, strict=xfail.names(backend)))
 
