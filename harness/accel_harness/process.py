@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
+
+from accel_harness.watchdog import kill_group
 
 
 class Finished(NamedTuple):
@@ -31,15 +30,7 @@ def run(
     Output goes to a file, because a grandchild could hold a pipe open.
     """
     with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
+        process = start(command, output, env=env, cwd=cwd)
         try:
             status = process.wait(timeout)
         except BaseException:
@@ -49,11 +40,23 @@ def run(
         return Finished(status, output.read().decode(errors="replace"))
 
 
+def start(
+    command: Sequence[str], output: IO[bytes], *, env: Mapping[str, str], cwd: Path | None = None
+) -> subprocess.Popen[bytes]:
+    """Start a program in a session of its own, for `abandon`, with stdout and stderr going to one file."""
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        env=env,
+        cwd=cwd,
+        start_new_session=True,
+    )
+
+
 def abandon(process: subprocess.Popen[bytes]) -> None:
     """Kill a process that has its own session, with all that it started, and wait only briefly."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
+    kill_group(process.pid)
+    with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(2)

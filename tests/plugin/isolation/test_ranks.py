@@ -32,8 +32,13 @@ def survivors(project):
         except OSError:
             return False
 
-    for _ in range(50):
-        if not (found := list(filter(is_alive, project.path.glob("pid-*")))):
+    return eventually(lambda: list(filter(is_alive, project.path.glob("pid-*"))))
+
+
+def eventually(find):
+    """What is still found after a few seconds."""
+    for _ in range(100):
+        if not (found := find()):
             break
         time.sleep(0.1)
     return found
@@ -95,17 +100,36 @@ def test_a_rank_that_raises_dies_or_hangs_is_one_failure(cpu):
     assert survivors(cpu) == []
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_rank_outlives_its_run(cpu, how):
-    cpu.tests(HEADER + "\n    @distributed(world_size=2)\n    def test_a(device): time.sleep(600)")
+@pytest.mark.parametrize(
+    ("mark", "processes", "how"),
+    [
+        ("distributed(world_size=2)", 2, signal.SIGTERM),
+        ("isolated", 1, signal.SIGKILL),
+        ("isolated", 1, signal.SIGINT),
+    ],
+)
+def test_no_process_or_folder_outlives_its_run_even_if_it_holds_the_gil(cpu, tmp_path, mark, processes, how):
+    cpu.tests(f"""
+        import ctypes, os
+
+        @{mark}
+        def test_a():
+            open(f"pid-{{os.getpid()}}", "w").close()
+            while True: ctypes.PyDLL(None).sleep(600)
+    """)
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    env = cpu.env | {"TMPDIR": str(temporary)}
     interruptible = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    options = {"cwd": cpu.path, "env": cpu.env, "stdout": subprocess.DEVNULL, "preexec_fn": interruptible}
-    with subprocess.Popen(cpu.pytest_command(), **options) as run:
-        while len(list(cpu.path.glob("pid-*"))) < 2:
+    options = {"cwd": cpu.path, "env": env, "stdout": subprocess.DEVNULL, "preexec_fn": interruptible}
+    with subprocess.Popen(cpu.pytest_command("--harness-backends=cpu"), **options) as run:
+        while len(list(cpu.path.glob("pid-*"))) < processes:
             assert run.poll() is None
             time.sleep(0.1)
+        assert list(temporary.glob("harness-*"))
         run.send_signal(how)
     assert survivors(cpu) == []
+    assert eventually(lambda: list(temporary.glob("harness-*"))) == []
 
 
 def test_too_few_gpus_suppresses(faked):

@@ -89,3 +89,51 @@ def test_a_child_that_exits_badly_after_its_case_fails_it(faked):
     assert ran.closing_line == "2 failed"
     assert "After the case, its process was killed by SIGABRT" in ran.out
     assert "After the case, its process exited with status 3" in ran.out
+
+
+def test_a_timeout_shows_where_the_child_hangs_even_in_native_code(faked):
+    faked.tests("""
+        import ctypes, os, signal
+
+        def stuck_here():
+            os.kill(os.getppid(), signal.SIGALRM)  # the parent's time is up, however slow this machine is
+            while True: ctypes.PyDLL(None).sleep(600)
+
+        @isolated
+        def test_hangs(): stuck_here()
+        def test_next(): pass
+    """)
+    ran = faked.pytest("-ppytest_timeout", "--timeout=300")
+    assert ran.outcomes == {"test_hangs": "failed", "test_next": "passed"}
+    assert re.search(r'Timeout.*test_it.py", line \d+ in stuck_here\n.* in test_hangs', ran.out, re.DOTALL)
+    assert "pluggy" not in ran.out.partition("FAILURES")[2]
+
+
+def test_a_childs_notes_and_reruns_reach_the_parent(faked):
+    faked.write(
+        "conftest.py",
+        """
+        import os, pytest
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_makereport(item):
+            report = yield
+            report.harness_some_note = getattr(item, "note", None)
+            return report
+
+        def pytest_runtest_logreport(report):
+            if report.when == "call": print(f"<{report.outcome} {report.harness_some_note}>")
+        """,
+    )
+    faked.tests("""
+        tries = []
+
+        @isolated
+        def test_flaky(request):
+            tries.append(1)
+            request.node.note = len(tries)
+            assert len(tries) == 2
+    """)
+    ran = faked.pytest("-ppytest_rerunfailures", "--reruns=1").passed()
+    assert re.findall("<(.*?)>", ran.out) == ["rerun 1", "passed 2"]
+    assert ran.closing_line == "1 passed, 1 rerun"

@@ -8,10 +8,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
-import queue
-import signal
 import sys
-import threading
 import traceback
 import warnings
 from collections.abc import Generator
@@ -19,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from accel_harness import watchdog
 from accel_harness.plugin import pytest_compat
 from accel_harness.plugin.isolation import child_messages as messages
 from accel_harness.plugin.isolation.child_messages import ChildRequest, ItemKey, RunItem
@@ -83,20 +81,21 @@ class Child:
 
     pytest starts and collects with the parent's arguments, less what is the parent's alone. In place of
     the usual loop it then runs the items that it is ordered to, and passes on every report. It exits with
-    0 unless something went wrong that no report tells. If the parent dies, it kills its process group.
+    0 unless something went wrong that no report tells.
     """
 
     def __init__(self, folder: Path, request: ChildRequest) -> None:
         self._folder = folder
         self._request = request
         self._events = (folder / messages.EVENTS_FILE).open("ab")
-        self._stacks = (folder / messages.STACKS_FILE).open("w", encoding="utf-8")
-        self._orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._stacks = (folder / messages.STACKS_FILE).open("a", encoding="utf-8")
+        if watchdog.STACK_SIGNAL is not None:
+            faulthandler.register(watchdog.STACK_SIGNAL, self._stacks)
         self._config: pytest.Config
         self._collected: list[pytest.Item] = []
-        orders = os.dup(0)
+        self._is_running_items = False
+        self._orders = os.fdopen(os.dup(0), "rb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # so that no test can read an order
-        threading.Thread(target=self._listen, args=(orders,), name="harness-orders", daemon=True).start()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, None, None]:
@@ -135,7 +134,11 @@ class Child:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         selected = set(session.items)
         items = {key: item for item, key in messages.item_keys(self._collected).items() if item in selected}
-        while isinstance(order := self._orders.get(), RunItem):
+        self._is_running_items = True
+        for line in self._orders:
+            order = messages.from_line(line, messages.ORDERS)
+            if not isinstance(order, RunItem):
+                break
             if item := _find(items, order.item):
                 self._run(item, _find(items, order.following))
                 self._tell(messages.ItemDone())
@@ -148,6 +151,11 @@ class Child:
     def pytest_harness_rank_ready(self, timeout: float) -> None:
         faulthandler.dump_traceback_later(timeout, file=self._stacks)
         self._tell(messages.RankReady())
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_harness_notice(self, text: str) -> None:
+        if self._is_running_items:  # the parent has said what there was to say about collection
+            self._tell(messages.Noticed(text))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         serialized = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
@@ -167,18 +175,6 @@ class Child:
             traceback.print_exc()
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         faulthandler.cancel_dump_traceback_later()
-
-    def _listen(self, descriptor: int) -> None:
-        with os.fdopen(descriptor, "rb") as lines:
-            for line in lines:
-                order = messages.from_line(line, messages.ORDERS)
-                self._orders.put(order)
-                if isinstance(order, messages.Finish):
-                    return
-        # The parent has died, perhaps by a signal that gave it no time to stop us.
-        if sys.platform != "win32":
-            os.killpg(0, signal.SIGKILL)
-        os._exit(1)
 
     def _tell(self, event: Message) -> None:
         self._events.write(messages.to_line(event))

@@ -20,7 +20,7 @@ from accel_harness.plugin.wire import M, Message
 
 REQUEST_FILE = "request.json"
 EVENTS_FILE = "events.jsonl"
-STACKS_FILE = "stacks.txt"  # of every thread, once a rank's deadline has passed
+STACKS_FILE = "stacks.txt"  # of every thread, once a rank's deadline has passed or the parent has asked
 PYTEST_LOG = "pytest.log"  # pytest's own output, apart from what the tests print
 
 
@@ -90,6 +90,13 @@ class Warned(Message):
 
 
 @dataclass(frozen=True)
+class Noticed(Message):
+    """An event: the item has something for the closing summary."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class RankReady(Message):
     """An event: all ranks have joined, so the case's deadline runs from now."""
 
@@ -105,7 +112,7 @@ class ItemMissing(Message):
 
 
 ORDERS = (RunItem, Finish)
-EVENTS = (Reported, Warned, RankReady, ItemDone, ItemMissing)
+EVENTS = (Reported, Warned, Noticed, RankReady, ItemDone, ItemMissing)
 
 
 def to_line(message: Message) -> bytes:

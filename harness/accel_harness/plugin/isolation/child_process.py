@@ -18,9 +18,10 @@ from pathlib import Path
 
 import pytest
 
-from accel_harness import process
+from accel_harness import process, watchdog
 from accel_harness.plugin.isolation import child_messages as messages
 from accel_harness.plugin.isolation.child_messages import ChildRequest, ItemKey
+from accel_harness.plugin.isolation.stacks import without_plumbing
 from accel_harness.plugin.wire import Message
 
 # The child must import from the same places as its parent. Until then, a module in the project's folder
@@ -38,10 +39,16 @@ class Progress:
     """What a child has told of its present case."""
 
     reports: list[pytest.TestReport] = field(default_factory=list)
+    reruns: list[pytest.TestReport] = field(default_factory=list)  # failures that were tried again
     warnings: list[messages.Warned] = field(default_factory=list)
     ready_at: float | None = None  # when all ranks had joined
     done: bool = False
     lost: str | None = None  # how it ended without finishing the case
+
+
+def notes_of(report: pytest.TestReport) -> dict[str, object]:
+    """All that `report_notes` has put on a report."""
+    return {name: value for name, value in vars(report).items() if name.startswith("harness_")}
 
 
 class ChildProcess:
@@ -49,6 +56,7 @@ class ChildProcess:
 
     Making it starts the process. For each item, call `order`, and then `poll` until the progress is done
     or lost. Then `ask_to_finish` and `wait_for_exit` let it end by itself. Always call `close`.
+    If the parent is killed first, a watchdog ends the child and deletes the folder.
     """
 
     def __init__(self, config: pytest.Config, request: ChildRequest, variables: Mapping[str, str]) -> None:
@@ -70,6 +78,7 @@ class ChildProcess:
                 stderr=output,
                 start_new_session=True,
             )
+        self._watchdog = watchdog.Watchdog(self._folder, self._process.pid)
         self._events = (self._folder / messages.EVENTS_FILE).open("rb")
         self._output = (self._folder / _OUTPUT_FILE).open("rb")
         self._partial_line = b""
@@ -98,8 +107,12 @@ class ChildProcess:
         return self._output.read().decode(errors="replace")
 
     def stacks(self) -> str:
-        """The stacks of a rank that has missed its deadline."""
-        return self._read(messages.STACKS_FILE)
+        """Where each of its threads is stuck. Empty if that cannot be had."""
+        dump = self._read(messages.STACKS_FILE)  # a rank writes it at its deadline
+        if not dump and self._process.poll() is None:
+            watchdog.ask_for_stack(self._process.pid)
+            dump = self._read(messages.STACKS_FILE)
+        return without_plumbing(dump)
 
     def ask_to_finish(self) -> None:
         """Tell it that there are no more items."""
@@ -129,6 +142,7 @@ class ChildProcess:
                 for data in self._folder.glob(".coverage*"):
                     shutil.move(data, f"{parents_file}.{uuid.uuid4().hex}")
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._watchdog.close()
 
     def _send(self, order: Message) -> None:
         assert self._process.stdin is not None
@@ -142,6 +156,8 @@ class ChildProcess:
                 self._take_report(event)
             case messages.Warned():
                 self.progress.warnings.append(event)
+            case messages.Noticed():
+                self._config.hook.pytest_harness_notice(text=event.text)
             case messages.RankReady():
                 self.progress.ready_at = time.monotonic()
             case messages.ItemDone():
@@ -155,6 +171,7 @@ class ChildProcess:
             report.longrepr = tuple(report.longrepr)
         if report.outcome == "rerun":  # pytest-rerunfailures starts over
             self.progress.reports.clear()
+            self.progress.reruns.append(report)
         else:
             self.progress.reports.append(report)
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Sequence
 
 import pytest
 
 from accel_harness.plugin import report_notes
-from accel_harness.plugin.isolation.child_process import ChildProcess, Progress
+from accel_harness.plugin.isolation.child_process import ChildProcess, Progress, notes_of
 from accel_harness.plugin.rank import TIME_TO_START
 
 _GRACE = 0.3  # seconds for a rank's death to show, since its peers notice it first
-_PLUMBING = re.compile(r'File ".*([/\\](_pytest|pluggy|accel_harness)[/\\]|<string>)')
 
 
 def supervise(ranks: Sequence[ChildProcess], timeout: float) -> Progress:
@@ -32,7 +30,7 @@ def supervise(ranks: Sequence[ChildProcess], timeout: float) -> Progress:
             if time.monotonic() > started + TIME_TO_START:
                 return Progress(lost=f"The ranks did not all start within {TIME_TO_START} s.")
         elif time.monotonic() > max(ready_times) + timeout + _GRACE:
-            return Progress(lost=f"The ranks did not finish within {timeout:g} s.{_stacks(ranks)}")
+            return Progress(lost=f"The ranks did not finish within {timeout:g} s.{describe_stacks(ranks)}")
         time.sleep(0.02)
 
 
@@ -61,24 +59,22 @@ def _blame(states: Sequence[Progress]) -> Progress:
 
 
 def _agree(states: Sequence[Progress]) -> Progress:
-    """With no failure, a skip on any rank is a skip."""
-    return max(states, key=lambda state: sum(not report.passed for report in state.reports))
+    """With no failure, a skip on any rank is a skip. The notes of all ranks are merged."""
+    chosen = max(states, key=lambda state: sum(not report.passed for report in state.reports))
+    for state in states:
+        for report, peers in zip(chosen.reports, state.reports, strict=False):
+            if (report.when, report.outcome) == (peers.when, peers.outcome):
+                for name, value in notes_of(peers).items():
+                    setattr(report, name, getattr(report, name, None) or value)
+    return chosen
 
 
-def _stacks(ranks: Sequence[ChildProcess]) -> str:
+def describe_stacks(ranks: Sequence[ChildProcess]) -> str:
+    """Say where each rank is, as paragraphs to follow a failure's first line."""
     text = ""
     for number, rank in enumerate(ranks):
         if rank.progress.done:
             text += f"\n\nRank {number} had finished."
         else:
-            text += f"\n\nRank {number}:\n{_without_plumbing(rank.stacks())}"
+            text += f"\n\nRank {number}:\n{rank.stacks()}"
     return text
-
-
-def _without_plumbing(dump: str) -> str:
-    _heading, _, threads = dump.partition("\n")
-    lines = []
-    for thread in threads.split("\n\n"):
-        if "in _listen" not in thread:  # that one only waits for the parent
-            lines += [line for line in thread.splitlines() if not _PLUMBING.search(line)]
-    return "\n".join(lines)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import functools
 import os
 import tempfile
@@ -19,22 +20,14 @@ from accel_harness.cases.spec import World
 from accel_harness.hardware.threads import threads_for_each
 from accel_harness.plugin import pytest_compat, report_notes
 from accel_harness.plugin.isolation.child_messages import ChildRequest, Warned, item_keys
-from accel_harness.plugin.isolation.child_process import ChildProcess, Progress
-from accel_harness.plugin.isolation.ranks import supervise
+from accel_harness.plugin.isolation.child_process import ChildProcess, Progress, notes_of
+from accel_harness.plugin.isolation.ranks import describe_stacks, supervise
 from accel_harness.plugin.rank import Rank
 from accel_harness.plugin.state import RunState
 from accel_harness.records.lines import Raised
+from accel_harness.watchdog import Watchdog
 
-_COPIED = (
-    "outcome",
-    "longrepr",
-    "duration",
-    "start",
-    "stop",
-    "user_properties",
-    "wasxfail",
-    *report_notes.ALL,
-)
+_COPIED = ("outcome", "longrepr", "duration", "start", "stop", "user_properties", "wasxfail", "rerun")
 
 
 class SubprocessRunner:
@@ -91,6 +84,8 @@ class SubprocessRunner:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if item is self._item:
+            if call.when == "setup":
+                _repeat_reruns(item, report, self._progress)
             if call.excinfo is None:
                 _adopt(report, self._progress)
             if call.when == "teardown":
@@ -115,8 +110,8 @@ class SubprocessRunner:
                 self._progress = self._run_alone(item)
             else:
                 self._progress = self._run_in_successor(item)
-        except pytest.fail.Exception as error:  # pytest-timeout's
-            self._progress = Progress(lost=str(error))
+        except pytest.fail.Exception as timeout:  # pytest-timeout's, as a child starts or exits
+            self._progress = Progress(lost=str(timeout))
         for warning in self._progress.warnings:
             _repeat_warning(item, warning)
 
@@ -128,11 +123,16 @@ class SubprocessRunner:
     def _run_as_ranks(self, item: pytest.Item, world: World) -> Progress:
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-"))
+            stack.callback(Watchdog(Path(folder)).close)
             rendezvous = str(Path(folder, "store"))
             ranks = []
             for number in range(world.size):
                 ranks.append(self._start_for(item, stack, Rank(number, world.size, rendezvous)))
-            return _let_finish(ranks, supervise(ranks, world.timeout))
+            try:
+                progress = supervise(ranks, world.timeout)
+            except pytest.fail.Exception as timeout:  # pytest-timeout's
+                return Progress(lost=f"{timeout}{describe_stacks(ranks)}")
+            return _let_finish(ranks, progress)
 
     def _run_in_successor(self, item: pytest.Item) -> Progress:
         if self._successor is None:
@@ -195,14 +195,15 @@ def _do_nothing() -> None:
 
 def _wait_for(child: ChildProcess) -> Progress:
     pause = 0.001
-    while True:
-        progress = child.poll()
-        if progress.lost:
-            return Progress(lost=f"The case's process {progress.lost}")
-        if progress.done:
-            return progress
-        time.sleep(pause)
-        pause = min(pause * 1.2, 0.05)
+    try:
+        while not (progress := child.poll()).lost:
+            if progress.done:
+                return progress
+            time.sleep(pause)
+            pause = min(pause * 1.2, 0.05)
+    except pytest.fail.Exception as timeout:  # pytest-timeout's
+        return Progress(lost=f"{timeout}\n\n{child.stacks()}".strip())
+    return Progress(lost=f"The case's process {progress.lost}")
 
 
 def _let_finish(children: Sequence[ChildProcess], progress: Progress) -> Progress:
@@ -252,8 +253,24 @@ def _adopt(report: pytest.TestReport, progress: Progress) -> None:
     theirs = [each for each in progress.reports if each.when == report.when]
     failed = [each for each in theirs if each.failed]
     own = [each for each in theirs if not pytest_compat.is_subtest(each)]
+    if own:
+        vars(report).update(notes_of(own[-1]))
     if chosen := failed[:1] or own[-1:]:
-        for name in _COPIED:
-            if hasattr(chosen[0], name):
-                setattr(report, name, getattr(chosen[0], name))
-        report.sections += [(title, content) for title, content in chosen[0].sections]
+        _copy_outcome(chosen[0], report)
+
+
+def _repeat_reruns(item: pytest.Item, setup: pytest.TestReport, progress: Progress) -> None:
+    """Report the failures that pytest-rerunfailures tried again in the child, as it does in one process."""
+    for theirs in progress.reruns:
+        report = copy.copy(setup)
+        report.when = theirs.when
+        _copy_outcome(theirs, report)
+        item.ihook.pytest_runtest_logreport(report=report)
+
+
+def _copy_outcome(source: pytest.TestReport, report: pytest.TestReport) -> None:
+    for name in _COPIED:
+        if hasattr(source, name):
+            setattr(report, name, getattr(source, name))
+    vars(report).update(notes_of(source))
+    report.sections = report.sections + [(title, content) for title, content in source.sections]
