@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         xfail_on,
     )
     from accel_harness.plugin.testcase import DeviceTestCase
+    from accel_harness.runtime.compare import assert_matches_cpu
     from accel_harness.runtime.mode import CaseMode, Mode, Target
 
 __version__ = "0.2.0"
@@ -44,6 +45,7 @@ __all__ = [
     "Target",
     "TorchBuild",
     "UnavailableError",
+    "assert_matches_cpu",
     "distributed",
     "dtypes",
     "isolated",
@@ -72,6 +74,7 @@ _MODULE_OF = {
     "Target": "runtime.mode",
     "TorchBuild": "hardware.build",
     "UnavailableError": "hardware.backend",
+    "assert_matches_cpu": "runtime.compare",
 }
 
 

@@ -35,6 +35,7 @@ from accel_harness.plugin.execute.guards.leaks import LeakGuard
 from accel_harness.plugin.execute.guards.rank_group import ProcessGroupGuard
 from accel_harness.plugin.execute.guards.restored_settings import SettingsGuard
 from accel_harness.plugin.execute.running_case import Guard
+from accel_harness.plugin.execute.runtime_notices import RuntimeNotices
 from accel_harness.plugin.execute.suppressor import Suppressor
 from accel_harness.plugin.isolation.child_messages import REQUEST, ChildRequest
 from accel_harness.plugin.isolation.subprocess_runner import SubprocessRunner
@@ -92,7 +93,7 @@ def start(config: pytest.Config) -> Collectors:
         from accel_harness.plugin.output.measurer import Measurer
 
         parts.append(Measurer(config, state))
-    parts += process_parts
+    parts += [RuntimeNotices(config), *process_parts]
     parts += [fixtures.device_under_name(name) for name in options.takeover if name != "device"]
 
     config.pluginmanager.add_hookspecs(hookspecs)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
+import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 
@@ -75,6 +77,39 @@ def _raise_at_recompile_limit(record: logging.LogRecord) -> bool:
     if str(record.msg).startswith("torch._dynamo hit config."):
         raise RuntimeError(f"the function would now run uncompiled: {record.getMessage()}")
     return True
+
+
+def without_compiling() -> AbstractContextManager[object]:
+    """Run compiled functions eagerly, from torch 2.6. It does not load Dynamo, which takes a second."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        stance: AbstractContextManager[object] = torch.compiler.set_stance("force_eager")
+        return stance
+    return nullcontext()
+
+
+@contextmanager
+def intercepting_ops(handler: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
+    """Have `handler(op, args, kwargs)` compute each op, below autograd."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Interceptor(TorchDispatchMode):  # type: ignore[no-untyped-call]
+        def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return handler(op, args, kwargs or {})
+
+    with Interceptor():  # type: ignore[no-untyped-call]
+        yield
+
+
+def map_leaves(function: Callable[[Any], Any], arguments: Any) -> Any:
+    """Apply a function to each value in an op's nested arguments."""
+    from torch.utils._pytree import tree_map
+
+    return tree_map(function, arguments)
+
+
+def writes_to_an_argument(op: Any) -> bool:
+    """Whether an op works in place, or has an `out`."""
+    return bool(op._schema.is_mutable)
 
 
 def free_cublas_workspaces() -> None:

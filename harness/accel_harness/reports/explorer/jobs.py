@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from accel_harness.gate.verdict import Verdict
 from accel_harness.hardware.facts import Detection
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 from accel_harness.records.lines import Outcome
 from accel_harness.records.merge import Merged
 from accel_harness.records.record import Record
@@ -65,7 +65,7 @@ def _runs(merged: Merged, common_marks: list[Mark]) -> list[JobSummary]:
         elif merged.reruns[record]:
             marks.append(Mark("partly replaced by a later run", Tone.QUIET))
         ran = record.backends_that_ran()
-        if ran and not any(recorded_backend(name).real for name in ran):
+        if ran and not any(lookup_backend(name).real for name in ran):
             marks.append(Mark("simulated", Tone.QUIET))
         has_results = bool(merged.standing[record])
         jobs.append(JobSummary(record.label, marks, _facts(record), has_results, record.hardware))

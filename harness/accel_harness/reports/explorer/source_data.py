@@ -13,7 +13,7 @@ from pygments.token import Comment, Keyword, Name, Number, String, is_token_subt
 
 from accel_harness.coverage.cobertura import Figure, Line
 from accel_harness.coverage.figures import MergedCoverage
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 from accel_harness.reports import wording
 from accel_harness.text import printable
 
@@ -95,8 +95,8 @@ class _LineJudge:
     def __init__(self, coverage: MergedCoverage, backends: Sequence[str]) -> None:
         self._coverage = coverage
         self._backends = backends
-        self._simulated = [name for name in backends if not recorded_backend(name).real]
-        self._gpus = [name for name in backends if recorded_backend(name).gpu and name not in self._simulated]
+        self._simulated = [name for name in backends if not lookup_backend(name).real]
+        self._gpus = [name for name in backends if lookup_backend(name).gpu and name not in self._simulated]
 
     def remarks(self, name: str) -> dict[int, Remark]:
         """By line number."""
