@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from accel_harness.text import MIB, matches_wildcards, read_bounded
+from accel_harness.text import MIB, matches_wildcards, read_bounded, without_credentials
 
 
 def test_a_file_is_read_up_to_the_limit_and_no_further(tmp_path):
@@ -27,3 +27,21 @@ def test_wildcards_agree_with_fnmatch():
 def test_only_the_star_is_special_and_many_stars_are_no_trouble():
     assert matches_wildcards("test[a]?*", "test[a]?-cpu")
     assert not matches_wildcards("*a" * 50 + "*b", "a" * 5000)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        (
+            "git+https://me:secret@example.com/h@v1#subdirectory=a",
+            "git+https://example.com/h@v1#subdirectory=a",
+        ),
+        ("https://secret@example.com:8080/h.whl?token=secret", "https://example.com:8080/h.whl"),
+        ("git+ssh://git@example.com/h@v1", "git+ssh://git@example.com/h@v1"),
+        ("git+ssh://git:secret@example.com/h", "git+ssh://git@example.com/h"),
+        ("file:///home/a@b/h", "file:///home/a@b/h"),
+        ("vendor/a@b?.whl", "vendor/a@b?.whl"),
+    ],
+)
+def test_a_url_loses_only_what_may_be_secret(url, expected):
+    assert without_credentials(url) == expected

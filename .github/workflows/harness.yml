@@ -1,5 +1,5 @@
 # Written by `harness init` from [tool.harness]. Change that, and run it again.
-# Fingerprint: 22dfdab1d6c1ba20
+# Fingerprint: b28758fd8aeba769
 name: Tests
 
 on:
@@ -23,7 +23,6 @@ defaults:
 
 env:
   HARNESS_REQUIREMENT: ".[nox]"
-  NOX_SCRIPT_MODE: none
 
 jobs:
   plan:
@@ -63,9 +62,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     runs-on: ${{ matrix.runs-on }}
-    timeout-minutes: ${{ matrix.timeout-minutes || 60 }}
-    env:
-      "HARNESS_CI_TORCH_INDEX": "${{ matrix.torch-index }}"
+    timeout-minutes: ${{ matrix.job-timeout-minutes }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -85,7 +82,7 @@ jobs:
         continue-on-error: true
         with:
           path: .nox/pip-cache
-          key: ${{ matrix.cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock') }}
+          key: ${{ matrix.cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock', '!.nox/**') }}
       - name: Restore what the backend has compiled
         id: built
         if: matrix.build-cache-key
@@ -94,8 +91,8 @@ jobs:
         with:
           path: .nox/built
           # A saved key ends in a digest of the files, since what they were built for is not known yet.
-          key: ${{ matrix.build-cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock') }}-
-          restore-keys: ${{ matrix.build-cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock') }}-
+          key: ${{ matrix.build-cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock', '!.nox/**') }}-
+          restore-keys: ${{ matrix.build-cache-key }}-${{ hashFiles('**/pyproject.toml', '**/setup.*', '**/*requirements*.txt', '**/requirements/*.txt', '**/*.lock', '!.nox/**') }}-
       - name: "Set up"
         if: "matrix.backend"
         run: "sudo apt-get update && sudo apt-get install -y openssh-server"
@@ -166,10 +163,32 @@ jobs:
           pattern: records-* # of every attempt, so that only the failed jobs need to run again
           path: harness-results
           merge-multiple: true
+      - name: List the commits that could be the baseline, the nearest first
+        id: ancestors
+        env:
+          BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before || github.sha }}
+        run: |
+          start="$(git merge-base HEAD "$BASE" || git rev-parse HEAD)"
+          keys="$(git log --first-parent --max-count=8 --format=harness-base-%H "$start")"
+          printf '%s\n' "keys<<END" "$keys" harness-base- END >> "$GITHUB_OUTPUT"
+      - name: Restore the baseline
+        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        continue-on-error: true
+        with:
+          path: harness-base
+          # A scheduled or manual run may have jobs that pushes lack, so it prefers the last of its own kind.
+          key: harness-${{ github.event_name }}-
+          restore-keys: ${{ steps.ancestors.outputs.keys }}
       - name: Apply the gate
         run: |
+          baseline=()
+          if [ -d harness-base ]; then
+            baseline=()
+          else
+            echo "::notice::There is no baseline, so this run cannot tell whether a test has stopped running."
+          fi
           harness matrix --json --event "$GITHUB_EVENT_PATH" > harness-plan.json
-          harness report harness-results --check --plan harness-plan.json \
+          harness report harness-results --check --plan harness-plan.json "${baseline[@]}" \
             --html harness-report/index.html --junit harness-report/junit.xml
       - name: Merge coverage
         if: ${{ !cancelled() }}
@@ -180,13 +199,6 @@ jobs:
         with:
           name: explorer-${{ github.run_attempt }}
           path: harness-report
-      - name: Restore the base branch's records
-        uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
-        continue-on-error: true
-        with:
-          path: harness-base
-          key: harness-base-${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
-          restore-keys: harness-base-
       - name: Annotate the patch
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         continue-on-error: true # it informs, and the gate decides
@@ -202,7 +214,7 @@ jobs:
         continue-on-error: ${{ secrets.CODECOV_TOKEN == '' }}
         env:
           CODECOV_TOKEN: ${{ secrets.CODECOV_TOKEN }}
-        run: nox -s upload -- --notify harness-plan.json
+        run: nox -s upload -- --plan harness-plan.json
       - name: Require every job
         if: always()
         env:
@@ -211,13 +223,14 @@ jobs:
         run: |
           echo "plan: $PLAN; test: $TEST"
           [ "$PLAN" = success ] && [ "$TEST" = success ]
-      - name: Make these records the base
-        if: github.event_name == 'push'
+      # Only after a pass. A red run as the baseline would forgive the tests that it has lost.
+      - name: Make these records the baseline
+        if: github.event_name != 'pull_request' && github.event_name != 'merge_group'
         run: rm -rf harness-base && mv harness-results harness-base
-      - name: Save the branch's records
-        if: github.event_name == 'push'
+      - name: Save the baseline
+        if: github.event_name != 'pull_request' && github.event_name != 'merge_group'
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         continue-on-error: true
         with:
           path: harness-base
-          key: harness-base-${{ github.sha }}
+          key: harness-${{ github.event_name == 'push' && 'base' || github.event_name }}-${{ github.sha }}-${{ github.run_id }}

@@ -12,6 +12,9 @@ MIB = 2**20
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_URL = re.compile(
+    r"(?P<scheme>[^/]+)://((?P<login>[^/]*)@)?(?P<place>[^?#]*)(\?[^#]*)?(?P<fragment>#.*)?", re.DOTALL
+)
 _COMMAND = re.compile(r"^\s*::")
 
 
@@ -58,6 +61,20 @@ def printable(text: str) -> str:
 def uncoloured(text: str) -> str:
     """Drop the escape sequences that colour a terminal."""
     return _COLOUR.sub("", text)
+
+
+def without_credentials(url: str) -> str:
+    """The URL without its user, password and query, any of which may be a token. A path stays as it is.
+
+    An ssh URL keeps its user, which is no secret and which it needs.
+    """
+    match = _URL.fullmatch(url)
+    if match is None:
+        return url
+    user = ""
+    if match["login"] and match["scheme"].lower().endswith("ssh"):
+        user = match["login"].partition(":")[0] + "@"
+    return f"{match['scheme']}://{user}{match['place']}{match['fragment'] or ''}"
 
 
 def _spell(match: re.Match[str]) -> str:

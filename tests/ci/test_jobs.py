@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from accel_harness.ci.axes import Axes, settings_for
+from accel_harness.ci.axes import MatrixPoint, settings_for
 from accel_harness.ci.jobs import every_job, find_job, jobs_that_may_fail
 from accel_harness.config.job_settings import Container, Runner
 from accel_harness.errors import HarnessError
@@ -162,7 +162,7 @@ def test_a_later_value_replaces_an_earlier_one_and_env_merges(name, expected):
 def test_a_run_that_is_no_planned_job_gets_the_overrides_of_the_axes_that_it_has():
     config = declared(LAYERED)
     assert find_job(config, "tests-cuda") is None
-    settings = settings_for(config, Axes("cuda"))
+    settings = settings_for(config, MatrixPoint("cuda"))
     assert (settings.args, settings.env["C"], settings.timeout_minutes) == (("-m", "gpu"), "cuda", 60)
     assert jobs_that_may_fail(config) == {"nightly"}
 

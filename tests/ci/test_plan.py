@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -13,10 +14,15 @@ from support.events import MANUAL, SCHEDULE, merge_group, pull_request, push
 from support.project import REPOSITORY
 
 MONOREPO = REPOSITORY / "examples/monorepo"
+NAMES = [f"n{number}" for number in range(300)]
+PYTHONS = [f"3.11.{number}" for number in range(300)]
 EVENTS = {
     "pull": pull_request("docs"),
     "labelled": pull_request("docs", "GPU"),
     "fork": pull_request("gpu", source="fork/repo"),
+    "approved": pull_request("GPU", source="fork/repo", action="labeled"),
+    "relabelled": pull_request("gpu", "docs", source="fork/repo", action="labeled"),
+    "closed": pull_request("gpu", action="labeled", state="closed"),
     "queue": merge_group(),
     "default": push("trunk", default_branch="trunk"),
     "other": push("main", default_branch="trunk"),
@@ -28,17 +34,19 @@ EVENTS = {
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ('when = "label:Gpu"', "labelled fork manual"),
+        ('when = "label:Gpu"', "labelled fork approved relabelled closed manual"),
         ('when = "label:gpu", runs-on = "gpu"', "labelled manual"),
+        ('when = "label:gpu", backend = "cuda"', "labelled approved manual"),
+        ('when = "manual"', "manual"),
         ('when = "default-branch"', "default manual"),
         ('when = "push"', "default other manual"),
         ('when = ["schedule", "merge-queue"]', "queue schedule manual"),
-        ('when = "pull-request", os = "macOS-14"', "pull labelled fork manual"),
+        ('when = "pull-request", os = "macOS-14"', "pull labelled fork approved relabelled closed manual"),
         (
             'when = "pull-request", runs-on = { group = "a", labels = "ubuntu-latest" }',
             "pull labelled manual",
         ),
-        ('when = "pull-request", backend = "cuda"', "pull labelled fork manual"),
+        ('when = "pull-request", backend = "cuda"', "pull labelled fork approved relabelled manual"),
     ],
 )
 def test_when_and_forks(settings, expected):
@@ -50,6 +58,27 @@ def test_when_and_forks(settings, expected):
     running = [name for name, payload in EVENTS.items() if entries(config, payload)[-1]["name"] == "it"]
     assert running == expected.split()
     assert entries(config)[-1]["name"] == "it"
+
+
+@pytest.mark.parametrize(
+    ("label", "is_free", "has_simcuda"),
+    [
+        ("ubuntu-24.04-arm", True, True),
+        ("windows-2025-vs2026", True, False),
+        ("windows-11-vs2026-arm", True, False),
+        ("xcode-27", True, False),
+        ("macos-15-intel", True, False),
+        ("macos-15-xlarge", False, False),
+        ("macos-latest-large", False, False),
+        ("ubuntu-22.04-gpu", False, True),
+    ],
+)
+def test_what_a_hosted_label_says(label, is_free, has_simcuda):
+    config = declared(f'backends = ["cpu", "simcuda"]\nci.os = ["ubuntu-latest", "{label}"]')
+    assert any(job["runs-on"] == label for job in entries(config, EVENTS["fork"])) == is_free
+    assert (
+        any(job["runs-on"] == label and job["backend"] == "simcuda" for job in entries(config)) == has_simcuda
+    )
 
 
 def test_a_run_that_another_workflow_starts_has_every_job():
@@ -79,10 +108,7 @@ def test_jobs_share_a_cache_only_if_they_install_the_same():
     old, latest, same, other, nightly = entries(config)
     assert len({job["cache-key"] for job in (old, latest, other)}) == 3
     assert (same["cache-key"], same["save-cache"]) == (old["cache-key"], False)
-    assert (nightly["cache-key"], nightly["torch-index"]) == (
-        "",
-        "https://download.pytorch.org/whl/nightly/cpu",
-    )
+    assert nightly["cache-key"] == ""
 
 
 def test_runners_shards_and_torch_builds():
@@ -97,16 +123,12 @@ def test_runners_shards_and_torch_builds():
     )
     assert [job["name"] for job in plan[:2]] == [f"py3.11-ubuntu-latest-cpu-{n}of2" for n in (1, 2)]
     assert "--harness-shard=2/2" in plan[1]["command"]
-    found = [
-        (job["runs-on"], job["torch-index"][-3:], job["cache-key"][:-9].partition("torch-")[2])
-        for job in plan[::2]
-    ]
-    assert found == [
-        ("ubuntu-latest", "cpu", "cpu"),
-        ("windows-2025", "", "pypi"),
-        ("ubuntu-latest", "", ""),
-        ("macos-15", "", "pypi"),
-        (["self-hosted", "windows"], "", ""),
+    assert [(job["runs-on"], job["cache-key"] != "") for job in plan[::2]] == [
+        ("ubuntu-latest", True),
+        ("windows-2025", True),
+        ("ubuntu-latest", False),  # the default index's build, which is CUDA's
+        ("macos-15", True),
+        (["self-hosted", "windows"], False),
     ]
 
 
@@ -117,7 +139,7 @@ def test_simcuda_runs_on_linux_with_a_recent_cpu_build_and_gives_cuda_no_job():
     """)
     first, second = entries(config)
     assert first["name"] == "py3.11-ubuntu-latest-simcuda-torch-latest-1of2"
-    assert first["torch-index"].endswith("/cpu")
+    assert first["cache-key"] != ""
     assert first["build-cache-key"] == second["build-cache-key"] != ""
     assert (first["save-build-cache"], second["save-build-cache"]) == (True, False)
     assert [job["save-build-cache"] for job in entries(config, EVENTS["fork"])] == [False, False]
@@ -159,6 +181,11 @@ def test_an_entry_holds_what_actions_needs_and_the_gate_reads_it_back(tmp_path):
     ("text", "message"),
     [
         ("ci.shards = 257", "GitHub allows 256"),
+        ("ci.shards = 27_000_000", "more than 4096 combinations"),
+        pytest.param(
+            f"ci = {{ os = {NAMES}, packages = {NAMES}, python = {PYTHONS} }}", "more than 4096", id="axes"
+        ),
+        pytest.param(f"ci.include = {{ os = {NAMES}, python = {PYTHONS} }}", "more than 4096", id="include"),
         ('backends = "cuda"', "no test job; declare cpu"),
         ("ci.allow-failure = true", "no test job that must pass; take `allow-failure` off one"),
         ('ci.runs-on = "mine"', "its runner is kept from forks' pull requests"),
@@ -194,6 +221,12 @@ def test_a_bad_event_or_plan(tmp_path, read, text, cause):
     (tmp_path / "file.json").write_text(text)
     with pytest.raises(HarnessError, match=cause):
         read(tmp_path / "file.json")
+
+
+@pytest.mark.parametrize("read", [read_event, read_plan])
+def test_an_endless_file_is_refused(read):
+    with pytest.raises(HarnessError, match="larger than the limit of 32 MiB"):
+        read(Path("/dev/zero"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

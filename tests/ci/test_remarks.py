@@ -112,3 +112,15 @@ def test_a_path_that_is_not_there(tmp_path, text, key, path):
 )  # fmt: skip
 def test_an_event_that_would_have_no_test_job_is_named_beforehand(remarks_on, text, events):
     assert [re.search(r"ci: (.*) would fail", remark)[1] for remark in remarks_on(text)] == events
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ('ci.if-changed = ["*.py", "scr/**", "!docs"]', "ci.if-changed: 'scr/**' matches no file"),
+        ("ci.timeout-minutes = 480", "cancel a job after 360 minutes"),
+    ],
+)
+def test_a_setting_that_will_not_do_what_it_says(remarks_on, text, warning):
+    [found] = remarks_on(text)
+    assert warning in found

@@ -44,7 +44,7 @@ def uploader(measured, codecov):
 
 def plan(project, *jobs):
     entries = [{"name": name, "backend": "cpu"} for name in jobs]
-    return f"--notify={project.write('../plan.json', json.dumps({'include': entries}))}"
+    return f"--plan={project.write('../plan.json', json.dumps({'include': entries}))}"
 
 
 def upload(project, codecov, *options, **env):
@@ -105,7 +105,9 @@ def test_it_backs_off_on_429(uploader, codecov, monkeypatch, capsys):
 
 def test_a_silent_server_times_out(uploader, codecov):
     codecov.refusals = ["hang"]
-    failure = replace(uploader, timeout=2).send(uploader.notify_command(), TOKEN)
+    failure = replace(uploader, timeout=2).send(
+        uploader.upload_command("cpu", uploader.root / "coverage.xml"), TOKEN
+    )
     assert str(failure) == "no answer within 2 s"
 
 
@@ -114,17 +116,6 @@ def test_nothing_is_sent_while_a_planned_job_has_no_record(measured, codecov):
     ran.refused(1, "lost left no record, so nothing was sent")
     assert codecov.posts == []
     assert all((measured.path / each["file"]).is_file() for each in ran.json["uploads"])
-
-
-@pytest.mark.parametrize(
-    ("token", "status", "message"),
-    [("", 0, "unless codecov.yml has `manual_trigger: true`"), (TOKEN, 1, "not told to report: HTTP 401")],
-)
-def test_a_refused_request_to_report_fails_only_with_a_token(measured, codecov, token, status, message):
-    codecov.refusals = [None, None, 401]
-    ran = upload(measured, codecov, plan(measured, "ran"), CODECOV_TOKEN=token)
-    ran.refused(status, message)
-    assert (list(codecov.reports), ran.json["notified"]) == (["cpu", "cuda"], False)
 
 
 @pytest.mark.parametrize(

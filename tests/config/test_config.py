@@ -63,6 +63,14 @@ def test_spelling_is_forgiving(load):
         ('ci.exclude = [{ python-version = "3.10" }]', "'python-version'; here it is called 'python'"),
         ("ci.include.continue-on-error = true", "here it is called 'allow-failure'"),
         ('backends.cuda.runs-on = "a"', "backends: expected a list of names; a backend's own table is"),
+        ('ci.schedule = "daily"', "ci.schedule: expected five cron fields"),
+        ('ci.schedule = "0 24 * * *"', "ci.schedule: the hour runs from 0 to 23, found '24'"),
+        ('ci.schedule = "0 0 * * 7"', "the day of the week runs from 0 to 6"),
+        ('ci.paths-ignore = "docs/**"', "here it is called 'if-changed'"),
+        ('ci.if-changed = "../other"', "ci.if-changed: expected a path that is relative"),
+        ('ci.if-changed = ["!docs/**", "docs/a.py"]', "'docs/a.py' cannot undo a pattern with `!`"),
+        ('ci.steps-after = [{ name = "b" }]', "ci.steps-after[0]: a step needs either"),
+        ('ci.env.A = "\\u0000"', "ci.env.A: a variable cannot hold"),
         ('ci.torch = ">=2.6"', "ci.torch: expected a torch release"),
         ('ci.torch = "nightyl"', "did you mean 'nightly'?"),
         ('ci.installer = "poetry"', "tool.harness.ci.installer: unknown value 'poetry'; (valid: pip, uv)"),
@@ -97,6 +105,27 @@ def test_mistakes_name_the_file_and_the_key(load, tmp_path, text, message):
     assert message in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("#" * 2**20, "larger than the limit of 1 MiB"),
+        ("a." * 20_000 + "a = 1", "a key has more than 100 parts"),
+        ("x = { " + "'a' . " * 20_000 + "a = 1 }", "a key has more than 100 parts"),
+        (f"ci.exclude = [{'{},' * 300}]", "it has 300 entries, and the limit is 256"),
+        (f"backends = '{'a' * 500_000}'", "unknown backend 'aaa"),
+        (f"{'a' * 500_000} = 1", "unknown key 'aaa"),
+        (f"ci.env.{'a' * 500_000} = []", "expected a string"),
+        (f"ci.shards = {'9' * 5000}x", "pyproject.toml: "),
+        (f"ci.steps.uses = '{'/' * 500_000}'", "expected owner/action@version"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_oversized_input_gets_a_short_refusal(load, text, message):
+    with pytest.raises(HarnessError, match=message) as caught:
+        load(text)
+    assert len(str(caught.value)) < 1000
+
+
 @pytest.mark.parametrize("text", ["ci.trigger = 1", 'backends = "gpu"', 'ci.when = "nightly"'])
 def test_there_is_no_hint_unless_a_spelling_is_close(load, text):
     with pytest.raises(HarnessError, match=r"'; \(valid: "):
@@ -115,6 +144,7 @@ def test_there_is_no_hint_unless_a_spelling_is_close(load, text):
         ('container = { image = "a", volumes = "/b:/c" }', "container", Container("a", volumes=("/b:/c",))),
         ('runs-on = { group = "big", labels = "gpu" }', "runs_on", Runner(("gpu",), "big")),
         ('when = ["Merge_Queue", "Label: Run GPU"]', "when", ("merge-queue", "label:Run GPU")),
+        ("if_changed = 'src\\cuda'", "if_changed", ("src/cuda",)),
         ("Working_Directory = 'tests\\unit'", "working_directory", "tests/unit"),
     ],
 )

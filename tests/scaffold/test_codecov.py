@@ -19,6 +19,7 @@ def settings(text, root):
         ('backend.cuda = { runs-on = "gpu", forks = true, when = "schedule" }', True),
         ('backend.cuda.runs-on = "gpu"', True),  # a fork's pull request goes without it
         ('backend.cuda.forks = true\nci.include = { backend = "cuda", os = "gpu", when = "push" }', True),
+        ('backend.cuda.forks = true\nci.include = { backend = "cuda", os = "gpu", if-changed = "a" }', True),
         ('ci.include = { name = "nightly", when = "schedule" }', False),
     ],
 )
@@ -46,3 +47,5 @@ def test_a_projects_own_file_only_has_to_know_the_flags(tmp_path):
     assert "  cuda:" in codecov.change(config).advice
     (tmp_path / ".codecov.yaml").write_text("flags:\n  cpu: {}\n  cuda: {}\n")
     assert codecov.change(config) is None
+    (tmp_path / ".codecov.yaml").write_text("codecov:\n  notify:\n    manual_trigger: true\n# cpu, cuda")
+    assert "would wait for ever" in codecov.change(config).advice

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from pathlib import Path
+import textwrap
 
 import pytest
 
@@ -12,7 +12,6 @@ from support.actions import WORKFLOW, Replay
 from support.codecov import CLI
 from support.events import REPO, merge_group, pull_request, push
 
-EARLIER_RELEASE = Path(__file__).with_name("release-0.1")
 PYPROJECT = """
 [project]
 name = "lib"
@@ -61,7 +60,7 @@ def test_a_push_and_then_a_pull_request(origin, tmp_path, codecov):
     assert run_all(pushed) == {"py3.11-ubuntu-latest-cpu": True}, pushed.log
     assert pushed.verdict(), pushed.log
     assert list(codecov.reports) == ["cpu"]
-    assert codecov.posts[-1]["path"].endswith(f"{base}/upload-complete")
+    assert [post["commitid"] for post in codecov.posts] == [base]
     assert (pushed.artifacts / "explorer-1" / "index.html").exists()
 
     # A converted test, untested code, and a cuda runner that has lost its GPU.
@@ -152,7 +151,8 @@ def test_a_merge_queue_with_a_torch_axis_and_a_job_that_may_fail(origin, tmp_pat
     assert "nightly" in queue.log
     [report] = codecov.reports["cpu"]
     assert '<line number="6" hits="0"' in report  # only the job that may fail reached it
-    assert codecov.posts[-1]["path"].endswith(f"{head}/upload-complete")
+    [post] = codecov.posts
+    assert (post["commitid"], post["branch"]) == (head, f"gh-readonly-queue/main/pr-7-{base}")
     assert not queue.caches.exists()
 
     queue.context["github"]["run_attempt"] = 2
@@ -161,19 +161,38 @@ def test_a_merge_queue_with_a_torch_axis_and_a_job_that_may_fail(origin, tmp_pat
     assert "py3.11-ubuntu-latest-cpu-torch-latest left no record" in queue.log
 
 
-def test_the_workflow_of_the_earlier_release_runs_with_this_harness(origin, tmp_path, codecov):
-    base = origin.git("rev-parse", "HEAD")
-    origin.write("tests/test_new.py", "import lib\ndef test_two(device): assert lib.two() == 2")
-    adopt(origin, (EARLIER_RELEASE / "declaration.toml").read_text())
-    shutil.copy(EARLIER_RELEASE / "harness.yml", origin.path / WORKFLOW)
-    head = origin.commit()
-    pull = Replay(origin, tmp_path / "pull", "pull_request", pull_request(head=head, base=base))
-    assert run_all(pull) == {f"py3.11-ubuntu-latest-cpu-{n}of2": True for n in (1, 2)}, pull.log
-    assert "run `harness init`" in pull.log
+REPORTING = [MERGE, PATCH, UPLOAD]
+
+
+def passes(replay):
+    run_all(replay)
+    return replay.verdict(without=REPORTING)
+
+
+def test_another_label_does_not_hide_the_failure_of_a_forks_labelled_job(origin, tmp_path):
+    origin.write("tests/test_big.py", "import os\ndef test_big(): assert 'BIG' not in os.environ")
+    big = 'ci.include = { name = "big", runs-on = "big", when = "label:big", env.BIG = "1" }'
+    head = adopt(origin, HARNESS + f"backend.cpu.forks = true\n{big}")
+    for labels in (["big"], ["big", "docs"]):
+        event = pull_request(*labels, source="fork/repo", head=head, base=head, action="labeled")
+        replay = Replay(origin, tmp_path / labels[-1], "pull_request", event)
+        assert ("big" in run_all(replay)) == (labels == ["big"])
+        assert not replay.verdict(without=REPORTING)
+        assert "test_big" in replay.log
+
+
+def test_a_pull_request_that_no_filter_matches_passes_and_says_that_nothing_ran(origin, tmp_path):
+    base = adopt(origin, HARNESS + 'ci.if-changed = "!docs/**"')
+    origin.write("docs/index.md", "")
+    pull = Replay(origin, tmp_path / "docs", "pull_request", pull_request(head=origin.commit(), base=base))
+    assert pull.plan() == []
     assert pull.verdict(), pull.log
-    assert "1 did not run: this plan defers cuda" in pull.log
-    assert "Annotate the patch: exit 0" in pull.log
-    assert codecov.posts[-1]["path"].endswith(f"{head}/upload-complete")
+    assert "No test ran" in pull.log
+
+    origin.write("lib/__init__.py", "")
+    pull = Replay(origin, tmp_path / "code", "pull_request", pull_request(head=origin.commit(), base=base))
+    assert not passes(pull)
+    assert "test_one" in pull.log
 
 
 def test_a_pull_request_from_before_the_harness_is_told_to_rebase(origin, tmp_path):
@@ -187,9 +206,8 @@ def test_a_pull_request_from_before_the_harness_is_told_to_rebase(origin, tmp_pa
 def run_step(origin, tmp_path, name, entry, command, **options):
     """Replay one test job, with another command in place of its own. Returns its log."""
     replay = Replay(origin, tmp_path / name, "push", {"repository": REPO}, **options)
-    assert replay.test(0, {"backend": "cuda", "python": sys.executable, "command": command, **entry}), (
-        replay.log
-    )
+    job = {"backend": "cuda", "python": sys.executable, "command": command, "job-timeout-minutes": 1}
+    assert replay.test(0, job | entry), replay.log
     return replay.log
 
 
@@ -210,6 +228,30 @@ def test_what_a_backend_compiles_is_kept_and_saved_again_only_when_it_has_grown(
     assert len(list((tmp_path / "caches").iterdir())) == 1
     run_step(origin, tmp_path, "newer", entry, build.format("torch-b"))
     assert "<torch-a\ntorch-b>" in run_step(origin, tmp_path, "last", entry, build.format("torch-b"))
+
+
+def test_the_download_cache_does_not_change_the_key_of_what_was_compiled(origin, tmp_path):
+    adopt(origin, HARNESS.replace('"cuda"', '"simcuda"'))
+    entry = {"cache-key": "uv", "save-cache": True, "build-cache-key": "built", "save-build-cache": True}
+    fill = 'mkdir -p "$UV_CACHE_DIR" "$HARNESS_CACHE_DIR/shim" && touch "$UV_CACHE_DIR/.lock"'
+    run_step(origin, tmp_path, "miss", entry, fill)
+    assert "<shim>" in run_step(origin, tmp_path, "hit", entry, 'echo "<$(ls "$HARNESS_CACHE_DIR")>"')
+
+
+def test_steps_after_the_tests_and_a_variable_that_only_a_step_can_fill_in(origin, tmp_path):
+    declaration = """
+        [tool.harness.ci]
+        env.WHERE = "${{ runner.environment }}"
+        steps-after = [{ run = 'echo "<passed>"' }, { run = 'echo "<on $WHERE>"', if = "always()" }]
+    """
+    adopt(origin, HARNESS + textwrap.dedent(declaration))
+    replay = Replay(origin, tmp_path / "push", "push", push())
+    [entry] = replay.plan()
+    for index, command in enumerate(["true", "false"]):
+        replay.log = ""
+        replay.test(index, entry | {"command": command})
+        assert "<on github-hosted>" in replay.log
+        assert ("<passed>" in replay.log) == (command == "true")
 
 
 def test_a_self_hosted_runner_installs_into_a_new_environment_for_each_job(origin, tmp_path):

@@ -1,6 +1,7 @@
 """The text of the generated workflow. test_replay.py runs it."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,21 +12,25 @@ from accel_harness.errors import HarnessError
 from accel_harness.scaffold import codecov, workflow
 from support.actions import evaluate, fill
 from support.declaration import declared, entries
+from support.events import MANUAL, SCHEDULE, pull_request
 from support.project import REPOSITORY
 
 PLAIN = 'install = "git+https://example.com/harness@v1"\n'
 FULL = """
 install = "git+https://example.com/harness@v1"
 backends = ["cpu", "sim", "simcuda", "cuda", "rocm"]
-backend.cuda = { runs-on = ["self-hosted", "gpu"], when = ["label:gpu", "schedule"], paths = "lib/cuda/**" }
+backend.cuda = { runs-on = ["self-hosted", "gpu"], when = ["label:gpu", "schedule"], paths = "lib/cuda/**", forks = true }
 backend.rocm.runs-on = { group = "amd" }
 
 [tool.harness.ci]
 branches = ["main", "release/*"]
 shards = 2
+schedule = ["41 16 * * MON-fri", "*/30 0,12 1 jan *"]
+if-changed = "!docs/**"
+steps-after = [{ run = "df -h", if = "always()" }]
 lint = "ruff check"
 setup = ["echo 'a: b' # c", "true"]
-env = { HF_TOKEN = "${{ secrets.HF_TOKEN }}", N = 1 }
+env = { HF_TOKEN = "${{ secrets.HF_TOKEN }}", N = 1, HF_HOME = "${{ runner.temp }}/hf" }
 
 [[tool.harness.ci.override]]
 match = { backend = "cuda" }
@@ -38,6 +43,8 @@ steps = [{ uses = "actions/data@3d3c42e5aac5ba805825da76410c181273ba90b1", with 
 torch = "nightly"
 allow-failure = true
 """
+# The test jobs of three public libraries' workflows, said as declarations.
+LIBRARIES = {path.stem: path.read_text() for path in Path(__file__).with_name("declarations").iterdir()}
 COOKBOOK = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/cookbook.md").read_text(), re.DOTALL)
 
 
@@ -51,6 +58,7 @@ def test_the_rules_that_the_workflow_keeps():
     assert set(triggers) == {"push", "pull_request", "merge_group", "schedule", "workflow_dispatch"}
     assert "labeled" in triggers["pull_request"]["types"]
     assert triggers["push"]["branches"] == ["main", "release/*"]
+    assert triggers["schedule"] == [{"cron": "41 16 * * MON-fri"}, {"cron": "*/30 0,12 1 jan *"}]
     jobs = found["jobs"]
     steps = [step for job in jobs.values() for step in job["steps"]]
     assert all("timeout-minutes" in job for job in jobs.values())
@@ -127,12 +135,55 @@ def test_the_harness_is_never_installed_by_a_bare_name(install, requirement):
             "ci.include[0].env: test runners must not see",
         ),
         ('ci.override = { match = {}, env."A;B" = "x" }', "ci.override[0].env: 'A;B' is not the name of"),
+        ("ci.env.A = \"${{ hashFiles('a') }}\"", "ci.env: 'A': variables are set before the checkout"),
+        ('ci.steps-after = { id = "built", run = "true" }', "two steps with the id 'built'"),
         ('ci.steps = { id = "cache", run = "true" }', "two steps with the id 'cache'"),
     ],
 )
 def test_text_that_the_workflow_cannot_hold(text, message):
     with pytest.raises(HarnessError, match=re.escape(message)):
         generated(text)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_in_job"),
+    [
+        ("${{ secrets.runner }}", True),
+        ("${{ vars.A || 'runner.temp' }} runner.temp", True),
+        ("${{ runner.temp }}/hf", False),
+        ("${{ format('{0}}}', RUNNER['temp']) }}", False),
+        ("${{ github.sha }} ${{ env.HOME }}", False),
+    ],
+)
+def test_a_jobs_env_holds_only_what_github_can_fill_in_there(value, is_in_job):
+    job = generated(f'ci.env.A = "{value}"')["jobs"]["test"]
+    holder = job if is_in_job else job["steps"][0]
+    assert holder["env"] == {"A": value}
+    assert ("env" in job) == is_in_job
+
+
+def test_a_lint_job_does_not_make_one_backends_variable_everyones():
+    config = declared("""
+        backends = ["cpu", "sim"]
+        ci = { lint = "true", env.A = "${{ runner.temp }}", override = { match.backend = "sim", env.A = "b" } }
+    """)
+    steps = yaml.safe_load(workflow.workflow_text(config))["jobs"]["test"]["steps"][:2]
+    for entry in entries(config):
+        [step] = [step for step in steps if evaluate(step["if"], {"matrix": entry})]
+        assert (step["env"]["A"] == "b") == (entry["backend"] == "sim")
+
+
+@pytest.mark.parametrize("code", [0x7F, 0x85, 0x9F, 0xA0, 0x2028, 0x2029, 0xFEFF, 0xFFFF, 0x1F600])
+def test_a_variable_reads_back_as_it_was_written(code):
+    found = generated(f'ci.env.A = "a \\U{code:08x} b"')
+    assert found["jobs"]["test"]["env"]["A"] == f"a {chr(code)} b"
+
+
+def test_a_job_that_may_fail_is_not_cancelled_before_its_own_limit():
+    text = 'backends = "cpu"\nci.include = { os = "mine", allow-failure = true, timeout-minutes = 480 }'
+    limit = generated(text)["jobs"]["test"]["timeout-minutes"]
+    required, optional = (evaluate(limit, {"matrix": entry}) for entry in entries(declared(text)))
+    assert (required, optional > 480) == (60, True)
 
 
 def test_only_an_unedited_workflow_counts_as_drifted(tmp_path):
@@ -156,10 +207,22 @@ def test_every_table_in_the_cookbook_does_something(tmp_path, recipe):
     assert not [remark for remark in remarks(config) if remark.startswith("warning")]
 
 
+@pytest.mark.parametrize(
+    ("library", "counts"), [("botorch", [6, 6, 16]), ("torchjd", [11, 11, 11]), ("curvlinops", [1, 1, 1])]
+)
+def test_a_librarys_jobs_take_at_most_25_lines(tmp_path, library, counts):
+    assert len(LIBRARIES[library].splitlines()) <= 25
+    config = parse_config(tmp_path / "pyproject.toml", LIBRARIES[library])
+    assert [len(entries(config, event)) for event in (pull_request(), SCHEDULE, MANUAL)] == counts
+    assert remarks(config) == []
+
+
 def test_outside_checkers_accept_the_generated_files(project, tool, actionlint):
     checkers = tool("zizmor==1.33.1", "check-jsonschema==0.40.0")
     configs = [declared(text, project.path) for text in (PLAIN, FULL)]
-    configs += [parse_config(project.path / "pyproject.toml", recipe) for recipe in COOKBOOK]
+    configs += [
+        parse_config(project.path / "pyproject.toml", recipe) for recipe in (*COOKBOOK, *LIBRARIES.values())
+    ]
     workflows, settings = [], []
     for index, config in enumerate(configs):
         workflows.append(project.write(f".github/workflows/{index}.yml", workflow.change(config).content))

@@ -6,6 +6,7 @@ knows only as much of GitHub's expression language as the generated workflow use
 """
 
 import fnmatch
+import itertools
 import json
 import os
 import re
@@ -20,6 +21,7 @@ _INSTALLING = re.compile(r"pip install|uv venv|apt-get")
 _TOKEN = re.compile(
     r"'[^']*'|\b(?:github|matrix|needs|runner|secrets|steps|strategy)\.[\w.-]+|&&|\|\||!(?!=)"
 )
+_RUN_IDS = itertools.count(1)
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not "}
 
 
@@ -94,7 +96,14 @@ class Replay:
         (folder / "event.json").write_text(json.dumps(event))
         sha = origin.git("rev-parse", "HEAD")
         self.context = {
-            "github": {"event_name": event_name, "event": event, "sha": sha, "run_attempt": 1},
+            "github": {
+                "event_name": event_name,
+                "event": event,
+                "repository": "own/repo",
+                "sha": sha,
+                "run_id": next(_RUN_IDS),
+                "run_attempt": 1,
+            },
             "runner": {"environment": "self-hosted" if self_hosted else "github-hosted"},
             "secrets": {"CODECOV_TOKEN": "secret"},
             "needs": {},
@@ -205,8 +214,11 @@ class Replay:
 
     def _restore(self, given, path, outputs):
         outputs["cache-primary-key"] = given["key"]
+        prefixes = [given["key"], *given.get("restore-keys", "").split()]
+        assert len(prefixes) <= 10
         found = list(self.caches.glob(given["key"]))
-        found = found or list(self.caches.glob(given.get("restore-keys", given["key"]) + "*"))
+        for prefix in prefixes:
+            found = found or list(self.caches.glob(prefix + "*"))
         if not found:
             return
         newest = max(found, key=lambda cache: cache.stat().st_ctime_ns)
@@ -218,5 +230,8 @@ class Replay:
 
 def _names(runner, patterns):
     """In place of the digest of some files, their names."""
-    globs = (pattern + "/*" if pattern.endswith("**") else pattern for pattern in patterns)
-    return "+".join(sorted({path.name for pattern in globs for path in runner.path.glob(pattern)}))
+    found = set()
+    for pattern in patterns:
+        paths = set(runner.path.glob(re.sub(r"\*\*$", "**/*", pattern.removeprefix("!"))))
+        found = found - paths if pattern.startswith("!") else found | paths
+    return "+".join(sorted({path.name for path in found}))

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from accel_harness.config.ci_table import Override, Selector
+from accel_harness.config.ci_table import JobSelector, Override
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import JobSettings, Runner
+from accel_harness.text import matches_wildcards
 
 
 @dataclass(frozen=True)
-class Axes:
+class MatrixPoint:
     """A job's value on each axis. No selector matches an axis that is None."""
 
     backend: str
@@ -38,7 +38,7 @@ def packages(config: Config) -> dict[str, str]:
     return names
 
 
-def settings_for(config: Config, axes: Axes) -> JobSettings:
+def settings_for(config: Config, axes: MatrixPoint) -> JobSettings:
     """Resolve the settings: `[tool.harness.ci]`, then the backend's table, then each matching override."""
     table = config.of(axes.backend)
     settings = replace(config.ci.settings, runs_on=axes.runner, when=table.when or config.ci.settings.when)
@@ -47,7 +47,7 @@ def settings_for(config: Config, axes: Axes) -> JobSettings:
     return settings
 
 
-def overrides_for(config: Config, axes: Axes) -> list[Override]:
+def overrides_for(config: Config, axes: MatrixPoint) -> list[Override]:
     """The overrides that apply, in order. `os` also selects a runner that an earlier one has set."""
     found = []
     moved = axes
@@ -58,7 +58,7 @@ def overrides_for(config: Config, axes: Axes) -> list[Override]:
     return found
 
 
-def matches(config: Config, selector: Selector, axes: Axes) -> bool:
+def matches(config: Config, selector: JobSelector, axes: MatrixPoint) -> bool:
     """Whether every axis that the selector names has one of the values that it gives."""
     for axis, patterns in selector.named_axes().items():
         values = spellings(config, axes, axis)
@@ -67,7 +67,7 @@ def matches(config: Config, selector: Selector, axes: Axes) -> bool:
     return True
 
 
-def spellings(config: Config, axes: Axes, axis: str) -> Sequence[str]:
+def spellings(config: Config, axes: MatrixPoint, axis: str) -> Sequence[str]:
     """The words by which a selector can name this point's value on one axis."""
     if axis == "package":
         return (axes.package, packages(config).get(axes.package) or axes.package)
@@ -79,5 +79,7 @@ def spellings(config: Config, axes: Axes, axis: str) -> Sequence[str]:
 
 def fits(pattern: str, values: Sequence[str]) -> bool:
     """Whether one of the values is the pattern, in any case. `*` in it stands for any text."""
-    pattern = pattern.lower()
-    return any(value.lower() == pattern or fnmatch.fnmatchcase(value.lower(), pattern) for value in values)
+    return any(matches_wildcards(pattern.lower(), value.lower()) for value in values)
+
+
+Axes = MatrixPoint

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from accel_harness import process
 from accel_harness.ci.github import runner as actions
-from accel_harness.ci.github.event import Event
+from accel_harness.ci.github.event import WorkflowEvent
 from accel_harness.errors import HarnessError
 from accel_harness.text import uncoloured
 
@@ -35,16 +35,11 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Failure:
+class UploadFailure:
     """Why a command of the CLI failed."""
 
     cause: str
     http_status: int | None = None
-
-    @property
-    def is_about_authentication(self) -> bool:
-        """Whether Codecov wanted a token, or another one."""
-        return self.http_status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
     def __str__(self) -> str:
         if self.http_status is None:
@@ -74,14 +69,15 @@ def find_token(env: Mapping[str, str], url: str | None, timeout: float) -> str |
     return actions.identity_token(env, url or "https://codecov.io", timeout)
 
 
-def branch_of(event: Event) -> str | None:
-    """The branch of a pull request, as Codecov should know it."""
+def branch_of(event: WorkflowEvent) -> str | None:
+    """The branch as Codecov should know it. None where the CLI finds it by itself."""
     if event.pull_request is None:
-        return None
+        # In a merge queue the CLI would name the base branch, on which this commit may never land.
+        return event.queue_branch or None
     if event.from_fork:
         # Codecov takes an upload with no token only for a branch with a colon in its name.
-        return event.pull_request.qualified_branch
-    return event.pull_request.branch
+        return event.pull_request.head.label
+    return event.pull_request.head.ref
 
 
 @dataclass(frozen=True)
@@ -98,17 +94,17 @@ class Uploader:
     def upload_command(self, flag: str, report: Path) -> list[str]:
         """The command that sends one report under one flag."""
         to = self.destination
+        # Only its verbose log shows the HTTP status. That log is searched, and never shown.
+        general = ["--disable-telem", "--verbose", *_options({"--url": to.url})]
+        commit = {"--sha": to.sha, "--slug": to.slug, "--git-service": to.service}
         where = {"--branch": to.branch, "--pr": to.pull_request, "--network-root-folder": self.root}
         # Without these two it would add other reports that it finds, and write one of its own.
         alone = ["--disable-search", "--plugin=noop"]
         what = [f"--file={report.resolve()}", f"--flag={flag}", f"--name={flag}"]
-        return self._command("upload-coverage", [*_options(where), *alone, *what])
+        options = ["--fail-on-error", *_options(commit), *_options(where), *alone, *what]
+        return [self.program, *general, "upload-coverage", *options]
 
-    def notify_command(self) -> list[str]:
-        """The command that tells Codecov that all uploads are in."""
-        return self._command("send-notifications", [])
-
-    def send(self, command: Sequence[str], token: str | None) -> Failure | None:
+    def send(self, command: Sequence[str], token: str | None) -> UploadFailure | None:
         """Run a command, and run it again after a pause for as long as Codecov says that it is busy."""
         failure = self._send_once(command, token)
         for pause in _PAUSES:
@@ -119,7 +115,7 @@ class Uploader:
             failure = self._send_once(command, token)
         return failure
 
-    def _send_once(self, command: Sequence[str], token: str | None) -> Failure | None:
+    def _send_once(self, command: Sequence[str], token: str | None) -> UploadFailure | None:
         env = dict(self.env)
         env.pop("CODECOV_TOKEN", None)
         if token:
@@ -127,9 +123,9 @@ class Uploader:
         try:
             done = process.run(command, timeout=self.timeout, env=env, cwd=self.root)
         except subprocess.TimeoutExpired:
-            return Failure(f"no answer within {self.timeout:g} s")
+            return UploadFailure(f"no answer within {self.timeout:g} s")
         except OSError as error:
-            return Failure(f"cannot run {self.program}: {error.strerror}")
+            return UploadFailure(f"cannot run {self.program}: {error.strerror}")
         if done.status == 0:
             return None
         log = done.output
@@ -137,23 +133,16 @@ class Uploader:
             log = log.replace(token, "***")
         return _failure_in(uncoloured(log))
 
-    def _command(self, name: str, arguments: Sequence[str]) -> list[str]:
-        to = self.destination
-        # Only its verbose log shows the HTTP status. That log is searched, and never shown.
-        general = ["--disable-telem", "--verbose", *_options({"--url": to.url})]
-        commit = _options({"--sha": to.sha, "--slug": to.slug, "--git-service": to.service})
-        return [self.program, *general, name, "--fail-on-error", *commit, *arguments]
-
 
 def _options(values: Mapping[str, object]) -> list[str]:
     return [f"{name}={value}" for name, value in values.items() if value is not None]
 
 
-def _failure_in(log: str) -> Failure:
+def _failure_in(log: str) -> UploadFailure:
     """Find the last error, and the HTTP status, in the CLI's verbose log."""
     errors = _ERROR.findall(log) or [process.Finished(1, log).last_line]
     cause = errors[-1].strip()[:500]
     status = _STATUS.search(log)
     if status is None:
-        return Failure(cause)
-    return Failure(cause, int(status[1]))
+        return UploadFailure(cause)
+    return UploadFailure(cause, int(status[1]))

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import itertools
+import math
 import posixpath
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from accel_harness.ci.axes import Axes, matches, overrides_for, packages, settings_for
-from accel_harness.ci.runners import system_of, with_steady_image
+from accel_harness.ci.axes import MatrixPoint, matches, overrides_for, packages, settings_for
+from accel_harness.ci.runners import system_of, with_pinned_image
 from accel_harness.config.ci_table import Include, torch_release
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import JobSettings, Runner
-from accel_harness.errors import HarnessError, unknown
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.errors import HarnessError, quoted, unknown
+from accel_harness.hardware.registry import lookup_backend
 
 MOST_JOBS = 256  # GitHub's limit for one matrix
+_MOST_COMBINATIONS = 4096  # before `exclude`
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Job:
 
 def every_job(config: Config) -> list[Job]:
     """List the lint jobs and the matrix of each package, and then the jobs of `include`."""
+    _check_size(config)
     jobs = []
     for package in packages(config):
         if config.ci.lint:
@@ -70,17 +73,17 @@ def jobs_that_may_fail(config: Config) -> frozenset[str]:
     return frozenset(job.name for job in every_job(config) if job.settings.allow_failure)
 
 
-def matrix_points(config: Config, package: str) -> Iterator[Axes]:
+def matrix_points(config: Config, package: str) -> Iterator[MatrixPoint]:
     """Yield every combination of the axes, also those that have no runner or are excluded."""
     ci = config.ci
     for python, backend, torch, suite in itertools.product(
         ci.python, config.backends, _or_none(ci.torch), _or_none(list(ci.suites))
     ):
         for runner in _runners(config, backend):
-            yield Axes(backend, package, python, runner, torch, suite)
+            yield MatrixPoint(backend, package, python, runner, torch, suite)
 
 
-def included_points(config: Config, include: Include) -> Iterator[Axes]:
+def included_points(config: Config, include: Include) -> Iterator[MatrixPoint]:
     """Yield the points of one `include`. An axis that it does not name takes its first value."""
     ci, named = config.ci, include.axes
     for package, python, backend, torch, suite in itertools.product(
@@ -94,10 +97,10 @@ def included_points(config: Config, include: Include) -> Iterator[Axes]:
         if not runners:
             runners.append(include.settings.runs_on or _runners(config, backend)[0])
         for runner in runners:
-            yield Axes(backend, package, python, runner, torch, suite)
+            yield MatrixPoint(backend, package, python, runner, torch, suite)
 
 
-def runner_for(config: Config, axes: Axes) -> Runner | None:
+def runner_for(config: Config, axes: MatrixPoint) -> Runner | None:
     """Where this point runs, once the overrides have applied. None if it has nowhere to run."""
     if axes.runner is None:
         # An override for a suite or a Python says nothing about where a GPU is.
@@ -107,15 +110,15 @@ def runner_for(config: Config, axes: Axes) -> Runner | None:
     return settings_for(config, axes).runs_on
 
 
-def is_excluded(config: Config, axes: Axes) -> bool:
+def is_excluded(config: Config, axes: MatrixPoint) -> bool:
     """Whether `exclude` takes this point out. `os` also selects a runner that an override has set."""
     moved = replace(axes, runner=runner_for(config, axes))
     return any(matches(config, each, axes) or matches(config, each, moved) for each in config.ci.exclude)
 
 
-def why_unsupported(axes: Axes, runner: Runner) -> str | None:
+def why_unsupported(axes: MatrixPoint, runner: Runner) -> str | None:
     """Say why the backend cannot work with this torch or on this runner, if that is known beforehand."""
-    backend = recorded_backend(axes.backend)
+    backend = lookup_backend(axes.backend)
     release = torch_release(axes.torch)
     if release is not None and release < backend.oldest_torch:
         return "it needs torch {}.{} or newer".format(*backend.oldest_torch)
@@ -128,8 +131,8 @@ def _runners(config: Config, backend: str) -> Sequence[Runner | None]:
     """The values of the runner axis for one backend. A GPU backend's may be None alone."""
     declared = config.of(backend).runs_on
     if declared is not None:
-        return [with_steady_image(backend, declared)]
-    if recorded_backend(backend).needs_runner:
+        return [with_pinned_image(backend, declared)]
+    if lookup_backend(backend).needs_runner:
         return [None]
     return _general_runners(config)
 
@@ -174,11 +177,11 @@ def _lint_job(config: Config, package: str) -> Job:
     )
 
 
-def _matrix_jobs(config: Config, axes: Axes) -> list[Job]:
+def _matrix_jobs(config: Config, axes: MatrixPoint) -> list[Job]:
     runner = runner_for(config, axes)
     if runner is None or is_excluded(config, axes) or why_unsupported(axes, runner):
         return []
-    runner = with_steady_image(axes.backend, runner)
+    runner = with_pinned_image(axes.backend, runner)
     name = _usual_name(config, axes, runner)
     return _shards(config, name, axes, runner, settings_for(config, axes), config.ci.shards)
 
@@ -192,13 +195,13 @@ def _included_jobs(config: Config, include: Include) -> Iterator[Job]:
             raise HarnessError(f"{axes.backend} has no runner; give this job `runs-on`")
         if why := why_unsupported(axes, runner):
             raise HarnessError(f"{axes.backend} cannot run this job: {why}")
-        runner = with_steady_image(axes.backend, runner)
+        runner = with_pinned_image(axes.backend, runner)
         settings = settings_for(config, axes).updated(include.settings)
         name = _included_name(config, include, axes, runner)
         yield from _shards(config, name, axes, runner, settings, include.shards)
 
 
-def _name_parts(config: Config, axes: Axes, runner: Runner) -> dict[str, str | None]:
+def _name_parts(config: Config, axes: MatrixPoint, runner: Runner) -> dict[str, str | None]:
     """What each axis adds to a job's name."""
     torch = None
     if torch_release(axes.torch):
@@ -215,13 +218,13 @@ def _name_parts(config: Config, axes: Axes, runner: Runner) -> dict[str, str | N
     }
 
 
-def _usual_name(config: Config, axes: Axes, runner: Runner) -> str:
+def _usual_name(config: Config, axes: MatrixPoint, runner: Runner) -> str:
     parts = _name_parts(config, axes, runner)
     del parts["package"]
     return _in_package(config, axes.package, "-".join(filter(None, parts.values())))
 
 
-def _included_name(config: Config, include: Include, axes: Axes, runner: Runner) -> str:
+def _included_name(config: Config, include: Include, axes: MatrixPoint, runner: Runner) -> str:
     """Its own name, followed by the values that tell its several jobs apart."""
     if include.name is None:
         return _usual_name(config, axes, runner)
@@ -241,7 +244,7 @@ def _session(config: Config, package: str, name: str) -> str:
 
 
 def _shards(
-    config: Config, name: str, axes: Axes, runner: Runner, settings: JobSettings, total: int
+    config: Config, name: str, axes: MatrixPoint, runner: Runner, settings: JobSettings, total: int
 ) -> list[Job]:
     """The job for one point, or one for each of its shards."""
     assert axes.python is not None
@@ -249,8 +252,7 @@ def _shards(
     nox = ["nox", "-s", session, "--force-python", axes.python]
     suite = _suite_arguments(config, axes.suite, settings.working_directory)
     jobs = []
-    # One job past the limit is enough for the plan to refuse them all.
-    for shard in range(1, min(total, MOST_JOBS + 1) + 1):
+    for shard in range(1, total + 1):
         full_name, options = name, []
         if total > 1:
             full_name, options = f"{name}-{shard}of{total}", [f"--harness-shard={shard}/{total}"]
@@ -284,8 +286,22 @@ def _suite_arguments(config: Config, suite: str | None, working_directory: str) 
     return [*moved, *words[len(paths) :]]
 
 
+def _check_size(config: Config) -> None:
+    """Count the combinations without listing them, which for millions would take hours."""
+    ci = config.ci
+    axes = (ci.packages, ci.python, ci.torch, ci.suites)
+    runners = sum(len(_runners(config, backend)) for backend in config.backends)
+    count = math.prod(len(values) or 1 for values in axes) * runners * ci.shards
+    for include in ci.include:
+        count += math.prod(map(len, include.axes.named_axes().values())) * include.shards
+    if count > _MOST_COMBINATIONS:
+        cause = f"its axes have more than {_MOST_COMBINATIONS} combinations, the limit before `exclude`"
+        advice = f"GitHub allows {MOST_JOBS} jobs, so use fewer Pythons, torch versions, suites or shards"
+        raise HarnessError(f"{config.place('ci')}: {cause}; {advice}")
+
+
 def _check_names(config: Config, jobs: Sequence[Job]) -> None:
     for name, count in Counter(job.name for job in jobs).items():
         if count > 1:
             advice = "give an `include` a `name` of its own, or rename a suite or a runner"
-            raise HarnessError(f"{config.place('ci')}: {count} jobs would be named {name!r}; {advice}")
+            raise HarnessError(f"{config.place('ci')}: {count} jobs would be named {quoted(name)}; {advice}")

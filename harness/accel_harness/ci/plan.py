@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_harness.ci.github.event import Event
+from accel_harness import plain_data
+from accel_harness.ci.github.event import WorkflowEvent
 from accel_harness.ci.jobs import MOST_JOBS, Job, every_job
-from accel_harness.ci.json_file import member, optional_member, read_json
+from accel_harness.ci.json_file import read_json
 from accel_harness.ci.runners import is_standard
 from accel_harness.config.declaration import Config
 from accel_harness.errors import HarnessError
+from accel_harness.hardware.registry import lookup_backend
+
+_UNTOUCHED = "the pull request changes no file that its `if-changed` matches"
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Expected:
 
     name: str
     backend: str
-    package: str | None
+    package: str | None = None
     python: str | None = None
     torch: str | None = None
     allow_failure: bool = False
@@ -31,11 +36,13 @@ class Expected:
         return cls(job.name, job.backend, job.package, job.python, job.torch, job.settings.allow_failure)
 
 
-def plan(config: Config, event: Event | None = None) -> list[Job]:
-    """The jobs that run for this event, or all of them."""
+def plan(config: Config, event: WorkflowEvent | None = None) -> list[Job]:
+    """The jobs that run for this event, or all of them. Only `if-changed` may leave it with no test job."""
     declared = every_job(config)
     jobs = [job for job in declared if not why_deferred(config, job, event)]
     if not any(job.is_required_test for job in jobs):
+        if any(job.is_required_test and why_deferred(config, job, event) == _UNTOUCHED for job in declared):
+            return [job for job in jobs if job.backend is None]
         raise HarnessError(f"{config.place('ci')}: {_why_nothing_is_tested(config, declared, event)}")
     if len(jobs) > MOST_JOBS:
         advice = "use `exclude`, or fewer Pythons, torch versions, suites or shards"
@@ -44,7 +51,7 @@ def plan(config: Config, event: Event | None = None) -> list[Job]:
     return jobs
 
 
-def why_deferred(config: Config, job: Job, event: Event | None) -> str | None:
+def why_deferred(config: Config, job: Job, event: WorkflowEvent | None) -> str | None:
     """Say why this event does not run the job, if it does not."""
     if event is None:
         return None
@@ -53,6 +60,12 @@ def why_deferred(config: Config, job: Job, event: Event | None) -> str | None:
     when = job.settings.when
     if when and not any(map(event.meets, when)):
         return f"it runs on {' or '.join(when)}"
+    if when and event.from_fork and not is_standard(job.runner) and not any(map(event.has_just_met, when)):
+        return "a label approves only the commit of a fork that it is added on; remove it and add it again"
+    if event.pull_request and event.pull_request.state == "closed" and _is_costly(job):
+        return "the pull request is closed"
+    if job.settings.if_changed in event.untouched_filters:
+        return _UNTOUCHED
     return None
 
 
@@ -62,33 +75,38 @@ def is_kept_from_forks(config: Config, job: Job) -> bool:
 
 
 def read_plan(path: Path) -> list[Expected]:
-    """Read the test jobs from what `harness matrix --json` printed, in this release or an earlier one."""
+    """Read the test jobs from what `harness matrix --json` printed."""
     return read_json(
         path, _test_jobs, name="plan", kind="a plan", advice="write one with `harness matrix --json`"
     )
 
 
+@dataclass(frozen=True)
+class _Entry:
+    backend: str | None  # None for a lint job
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    include: Sequence[object]
+
+
 def _test_jobs(document: object) -> list[Expected]:
     jobs = []
-    for entry in member(document, "include", list):
-        backend = optional_member(entry, "backend", str)
-        if "backend" not in entry:
-            raise HarnessError("the key 'backend' is missing")
-        if not backend:
-            continue  # a lint job
-        job = Expected(
-            name=member(entry, "name", str),
-            backend=backend,
-            package=optional_member(entry, "package", str),
-            python=optional_member(entry, "python", str),
-            torch=optional_member(entry, "torch", str),
-            allow_failure=bool(optional_member(entry, "allow-failure", bool)),
-        )
-        jobs.append(job)
+    for entry in plain_data.decode(_Matrix, document).include:
+        if plain_data.decode(_Entry, entry).backend:
+            jobs.append(plain_data.decode(Expected, entry))
     return jobs
 
 
-def _why_nothing_is_tested(config: Config, declared: list[Job], event: Event | None) -> str:
+def _is_costly(job: Job) -> bool:
+    """Whether it takes a GPU, or any runner that is not free."""
+    return not is_standard(job.runner) or (
+        job.backend is not None and lookup_backend(job.backend).needs_runner
+    )
+
+
+def _why_nothing_is_tested(config: Config, declared: list[Job], event: WorkflowEvent | None) -> str:
     tests = [job for job in declared if job.backend]
     required = [job for job in tests if job.is_required_test]
     if not tests:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from accel_harness.ci.github.entries import matrix_entries
 from accel_harness.ci.github.event import read_event
+from accel_harness.ci.path_filters import with_changes
 from accel_harness.ci.plan import plan
 from accel_harness.ci.remarks import remarks
 from accel_harness.commands.output import say
 from accel_harness.config.declaration import load_config
+from accel_harness.records.checkout import Checkout
 from accel_harness.scaffold import workflow
 
 
@@ -26,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the plan, as a table on a terminal and as JSON elsewhere."""
     config = load_config(Path.cwd())
-    event = read_event(args.event) if args.event else None
+    event = None
+    if args.event:
+        event = with_changes(config, read_event(args.event), Checkout(config.root).git)
     jobs = plan(config, event)
     say(*remarks(config, event))
     if workflow.has_drifted(config):

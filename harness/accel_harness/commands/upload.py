@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from accel_harness.ci import codecov_cli as codecov
@@ -24,15 +23,6 @@ from accel_harness.records.load import Loaded
 from accel_harness.text import one_line
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    """How the uploads went. `errors` holds the flags that failed, each with the cause."""
-
-    errors: Mapping[str, str]
-    notified: bool = False
-    notice_failed: bool = False
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options of `harness upload`."""
     add_folders(parser)
@@ -43,10 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a self-hosted Codecov (env: CODECOV_URL)",
     )
     parser.add_argument(
+        "--plan",
         "--notify",
         type=Path,
         metavar="PLAN",
-        help="upload only if every job in PLAN left a record, and then have Codecov report",
+        help="upload only if every job in PLAN left a record",
     )
     parser.add_argument(
         "--slug", metavar="O/R", help="the repository (default: from Actions, or git's remote)"
@@ -70,24 +61,25 @@ def run(args: argparse.Namespace) -> int:
     if loaded.problems:
         raise HarnessError("nothing was sent, since the records are not of this code")
     reports = _report_files(merged, args.folders[0])
-    missing = missing_jobs(read_plan(args.notify), loaded.records) if args.notify else []
+    missing = missing_jobs(read_plan(args.plan), loaded.records) if args.plan else []
     destination = _destination(args, loaded, Checkout.around(merged.root))
     program = "codecovcli" if args.dry_run else codecov.find_cli()
     uploader = codecov.Uploader(program, destination, merged.root, dict(os.environ), args.timeout, say)
     for flag, path in reports.items():
         merged.backends[flag].write(path, merged.root)
 
-    notify = args.notify is not None
+    errors: dict[str, str] = {}
     if missing:
         # A report on part of the jobs would blame the change for what is only absent.
-        outcome = _Outcome(dict.fromkeys(reports, f"{missing[0]} left no record, so nothing was sent"))
+        errors = dict.fromkeys(reports, f"{missing[0]} left no record, so nothing was sent")
     elif args.dry_run:
-        outcome = _show_commands(uploader, reports, notify=notify)
+        for flag, path in reports.items():
+            say(shlex.join(uploader.upload_command(flag, path)))
     else:
-        outcome = _send(uploader, reports, notify=notify)
+        errors = _send(uploader, reports)
 
-    _print(args, reports, outcome)
-    if outcome.errors or outcome.notice_failed or loaded.unreadable:
+    _print(args, reports, errors)
+    if errors or loaded.unreadable:
         return 1
     return 0
 
@@ -102,54 +94,26 @@ def _report_files(merged: MergedCoverage, first: Path) -> dict[str, Path]:
     return {flag: folder / "codecov" / f"{flag}.xml" for flag in flags}
 
 
-def _show_commands(uploader: codecov.Uploader, reports: Mapping[str, Path], *, notify: bool) -> _Outcome:
-    for flag, path in reports.items():
-        say(shlex.join(uploader.upload_command(flag, path)))
-    if notify:
-        say(shlex.join(uploader.notify_command()))
-    return _Outcome({}, notified=notify)
-
-
-def _send(uploader: codecov.Uploader, reports: Mapping[str, Path], *, notify: bool) -> _Outcome:
+def _send(uploader: codecov.Uploader, reports: Mapping[str, Path]) -> dict[str, str]:
+    """Upload each report. Returns the flags that failed, each with the cause."""
     try:
         token = codecov.find_token(uploader.env, uploader.destination.url, uploader.timeout)
     except OSError as error:
-        return _Outcome(dict.fromkeys(reports, f"GitHub gave no OIDC token: {error}"))
+        return dict.fromkeys(reports, f"GitHub gave no OIDC token: {error}")
     errors = {}
     for flag, path in reports.items():
         if failure := uploader.send(uploader.upload_command(flag, path), token):
             errors[flag] = str(failure)
-    if not notify:
-        return _Outcome(errors)
-    if errors:
-        say("Codecov was not told to report: an upload failed")
-        return _Outcome(errors)
-    return _notify(uploader, token)
+    return errors
 
 
-def _notify(uploader: codecov.Uploader, token: str | None) -> _Outcome:
-    failure = uploader.send(uploader.notify_command(), token)
-    if failure is None:
-        return _Outcome({}, notified=True)
-    if token is None and failure.is_about_authentication:
-        # Codecov takes a fork's uploads without a token, but not this request.
-        say(
-            "Codecov takes a request to report only with a token, and this run has none. It reports by "
-            "itself unless codecov.yml has `manual_trigger: true`; remove that, if it is there"
-        )
-        return _Outcome({})
-    say(f"Codecov was not told to report: {failure}")
-    return _Outcome({}, notice_failed=True)
-
-
-def _print(args: argparse.Namespace, reports: Mapping[str, Path], outcome: _Outcome) -> None:
-    errors = outcome.errors
+def _print(args: argparse.Namespace, reports: Mapping[str, Path], errors: Mapping[str, str]) -> None:
     if args.json:
         uploads = [
             {"flag": flag, "ok": flag not in errors, "file": str(path), "error": errors.get(flag)}
             for flag, path in reports.items()
         ]
-        print_json({"uploads": uploads, "dry_run": args.dry_run, "notified": outcome.notified})
+        print_json({"uploads": uploads, "dry_run": args.dry_run})
     else:
         done = "not sent (dry run)" if args.dry_run else "uploaded"
         for flag in reports:
@@ -162,15 +126,14 @@ def _destination(args: argparse.Namespace, loaded: Loaded, checkout: Checkout) -
     event = actions.current_event(os.environ)
     pull_request = event.pull_request
     # A pull request may have been tested at a merge commit, which Codecov does not know.
-    head = pull_request.head_sha if pull_request else None
+    head = pull_request.head.sha if pull_request else None
     sha = _commit([args.sha, head, *(record.commit for record in loaded.records)])
     slug = _slug(args.slug or os.environ.get("GITHUB_REPOSITORY"), checkout)
     if args.url is not None and not re.match(r"https?://\S+$", args.url):
         raise HarnessError(f"--url: expected an address that starts with https://, found {args.url!r}")
     remote = checkout.git("remote", "get-url", "origin") or ""
-    remote_names_service = re.search(
-        "github|gitlab|bitbucket", remote
-    )  # and the CLI then takes it from there
+    # The CLI takes the service from a remote that names one.
+    remote_names_service = re.search("github|gitlab|bitbucket", remote)
     return codecov.Destination(
         sha=sha,
         slug=slug,

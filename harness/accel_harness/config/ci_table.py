@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from accel_harness.config import job_settings, schema
+from accel_harness.config.cron import read_cron
 from accel_harness.config.job_settings import JobSettings, take_settings
 from accel_harness.config.names import BACKENDS
 from accel_harness.errors import HarnessError, unknown, wrong_type
@@ -19,7 +20,7 @@ NAMED_TORCH = ("latest", "nightly")
 
 
 @dataclass(frozen=True)
-class Selector:
+class JobSelector:
     """Values for some of the axes. An empty axis is one that the table does not name."""
 
     package: tuple[str, ...] = ()
@@ -38,7 +39,7 @@ class Selector:
 class Override:
     """Settings for the jobs that `match` selects."""
 
-    match: Selector
+    match: JobSelector
     settings: JobSettings
 
 
@@ -46,7 +47,7 @@ class Override:
 class Include:
     """One more job, or one for each combination where an axis has several values."""
 
-    axes: Selector
+    axes: JobSelector
     settings: JobSettings
     name: str | None = None
     shards: int = 1
@@ -62,7 +63,7 @@ class CiConfig:
     torch: tuple[str, ...] = ()  # empty: whatever the project asks for
     suites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     shards: int = 1
-    exclude: tuple[Selector, ...] = ()
+    exclude: tuple[JobSelector, ...] = ()
     override: tuple[Override, ...] = ()
     include: tuple[Include, ...] = ()
     settings: JobSettings = field(default_factory=JobSettings)
@@ -71,6 +72,7 @@ class CiConfig:
     strict: bool = False
     default_branch: str = "main"
     branches: tuple[str, ...] = ()  # empty: the default branch alone
+    schedule: tuple[str, ...] = ()  # cron expressions. Empty: daily, if some job waits for a schedule
 
     def suite_paths(self, suite: str) -> tuple[str, ...]:
         """The paths that a suite starts with. From its first option on, it holds arguments for pytest."""
@@ -160,8 +162,8 @@ def _one_or_more(item: schema.Reader) -> schema.Reader:
     return read
 
 
-def _selector(value: object) -> Selector:
-    return Selector(**schema.table(_AXES)(value))
+def _selector(value: object) -> JobSelector:
+    return JobSelector(**schema.table(_AXES)(value))
 
 
 def _override(value: object) -> Override:
@@ -178,7 +180,7 @@ def _include(value: object) -> Include:
         raise schema.KeyedError("runs-on", "it takes the place of `os`; give only one of the two")
     name = keys.pop("name", None)
     shards = keys.pop("shards", 1)
-    return Include(Selector(**keys), settings, name, shards)
+    return Include(JobSelector(**keys), settings, name, shards)
 
 
 _AXES: dict[str, schema.Reader] = {
@@ -204,6 +206,7 @@ KEYS: dict[str, schema.Reader] = {
     "strict": schema.flag,
     "default-branch": schema.word,
     "branches": schema.distinct(schema.word),
+    "schedule": schema.distinct(read_cron),
 }
 _BELONGS_ELSEWHERE = {
     **dict.fromkeys(("backends", "modes", "source", "install", "allow-unrun"), "[tool.harness]"),

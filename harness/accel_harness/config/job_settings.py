@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shlex
 from collections.abc import Mapping
@@ -10,10 +11,10 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from accel_harness.config import schema
-from accel_harness.errors import HarnessError, unknown, wrong_type
+from accel_harness.errors import HarnessError, quoted, unknown, wrong_type
 
 EXPRESSION = "${{"  # starts an expression of GitHub Actions, which only a workflow's own text can hold
-CONDITIONS = ("default-branch", "schedule", "pull-request", "merge-queue", "push")
+CONDITIONS = ("default-branch", "schedule", "pull-request", "merge-queue", "push", "manual")
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,11 @@ class JobSettings:
     # What only the workflow uses.
     setup: tuple[str, ...] = ()
     steps: tuple[Mapping[str, object], ...] = ()
+    steps_after: tuple[Mapping[str, object], ...] = ()
     container: Container | None = None
     runs_on: Runner | None = None
     when: tuple[str, ...] = ()
+    if_changed: tuple[str, ...] = ()  # patterns of paths; those that start with `!` come last
     timeout_minutes: int = 60
     allow_failure: bool = False
 
@@ -88,7 +91,7 @@ def _literal(value: object) -> str:
     """Read a string that reaches the workflow through the plan, where Actions evaluates nothing."""
     found = schema.text(value)
     if EXPRESSION in found:
-        raise HarnessError("Actions would not fill in ${{ ... }} here; it can stand in `env` and in `steps`")
+        raise HarnessError("Actions would not fill in ${{ ... }} here; it can stand in `env` and in steps")
     return found
 
 
@@ -147,7 +150,21 @@ def _names(value: object) -> tuple[str, ...]:
 def _variable(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise wrong_type("a string", value)
+    if "\0" in str(value):
+        raise HarnessError("a variable cannot hold the character U+0000")
     return str(value)
+
+
+def _path_filter(value: object) -> tuple[str, ...]:
+    patterns = schema.distinct(schema.path)(value)
+    for pattern in patterns:
+        path = pattern.removeprefix("!")
+        if not path or PureWindowsPath(path).anchor or ".." in path.split("/") or "\0" in path:
+            raise wrong_type("a path that is relative to the repository", pattern)
+    for earlier, later in itertools.pairwise(patterns):
+        if earlier.startswith("!") and not later.startswith("!"):
+            raise HarnessError(f"{quoted(later)} cannot undo a pattern with `!`; put those at the end")
+    return patterns
 
 
 def _folder(value: object) -> str:
@@ -167,8 +184,10 @@ def _step(value: object) -> dict[str, object]:
     keys = schema.table(_STEP)(value)
     if ("uses" in keys) == ("run" in keys):
         raise HarnessError("a step needs either `uses` or `run`")
-    if "uses" in keys and not re.fullmatch(r"([.$]/|docker://)\S*|\S+/\S+@\S+", keys["uses"]):
-        raise schema.KeyedError("uses", f"expected owner/action@version, or ./path, found {keys['uses']!r}")
+    if "uses" in keys and not re.fullmatch(r"([.$]/|docker://)\S*|[^\s/]+/[^\s@]+@\S+", keys["uses"]):
+        raise schema.KeyedError(
+            "uses", f"expected owner/action@version, or ./path, found {quoted(keys['uses'])}"
+        )
     return {name.replace("_", "-"): entry for name, entry in keys.items()}
 
 
@@ -200,9 +219,11 @@ READERS: dict[str, schema.Reader] = {
     "working-directory": _folder,
     "setup": schema.list_of(schema.word),
     "steps": schema.numbered(_step),
+    "steps-after": schema.numbered(_step),
     "container": _container,
     "runs-on": _runner,
     "when": schema.distinct(_condition),
+    "if-changed": _path_filter,
     "timeout-minutes": schema.count,
     "allow-failure": schema.flag,
 }

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import errno
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from accel_harness.errors import HarnessError
+from accel_harness.text import MIB, read_bounded, shortened
+
+LARGEST_DECLARATION = MIB
+_LARGEST_TOML = 32 * MIB  # a lock file can have several
+
+# tomllib's time and memory grow with the square of the number of dots in a key.
+_MOST_DOTS = 100
+_DEEP_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{_MOST_DOTS}}}"""
 
 
 def find_declaration(start: Path) -> tuple[Path, object] | None:
@@ -15,7 +25,7 @@ def find_declaration(start: Path) -> tuple[Path, object] | None:
     for folder in folders_up_to_repository(start):
         path = folder / "pyproject.toml"
         if _mentions_harness(path):
-            tools = read_toml(path).get("tool")
+            tools = read_toml(path, LARGEST_DECLARATION).get("tool")
             if isinstance(tools, dict) and "harness" in tools:
                 return path, tools["harness"]
     return None
@@ -29,14 +39,14 @@ def folders_up_to_repository(start: Path) -> Iterator[Path]:
             return
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, limit: int = _LARGEST_TOML) -> dict[str, Any]:
     """Read a TOML file, which may start with a byte-order mark."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_bounded(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise HarnessError(f"{path}: not UTF-8, which TOML requires; save it again as UTF-8") from None
     except OSError as error:
-        raise HarnessError(f"{path}: {error}") from None
+        raise HarnessError(f"cannot read {path}: {error.strerror}") from None
     return parse_toml(path, text)
 
 
@@ -47,17 +57,19 @@ def parse_toml(path: Path, text: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
+    if re.search(_DEEP_KEY, text):
+        raise HarnessError(f"{path}: a key has more than {_MOST_DOTS} parts, which is the limit")
     try:
         return tomllib.loads(text.removeprefix("\ufeff"))
-    except tomllib.TOMLDecodeError as error:
-        raise HarnessError(f"{path}: {error}") from None
+    except ValueError as error:  # bad TOML, or a number with more digits than Python converts
+        raise HarnessError(f"{path}: {shortened(str(error), 500)}") from None
     except RecursionError:
         raise HarnessError(f"{path}: its values are nested too deeply") from None
 
 
 def _mentions_harness(path: Path) -> bool:
     try:
-        content = path.read_bytes().replace(b"\0", b"")  # so that UTF-16 is refused and not overlooked
-    except OSError:
-        return False
-    return b"harness" in content
+        content = read_bounded(path, _LARGEST_TOML)
+    except OSError as error:
+        return error.errno == errno.EFBIG  # so that it is refused and not overlooked
+    return b"harness" in content.replace(b"\0", b"")  # and the same for UTF-16

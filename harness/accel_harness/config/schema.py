@@ -11,14 +11,21 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from accel_harness.errors import HarnessError, unknown, wrong_type
+from accel_harness.text import shortened
 
 T = TypeVar("T")
 Reader = Callable[[Any], object]
 
+_MOST_TABLES = 256  # in one list, since every job is compared with each
+
 # Keys that people carry over from a workflow of their own, each with the key that says it here.
 _OTHER_NAMES = {
     "continue-on-error": "allow-failure",
+    "cron": "schedule",
     "if": "when",
+    "paths": "if-changed",
+    "paths-ignore": "if-changed",
+    "post-steps": "steps-after",
     "python-version": "python",
     "pytorch-version": "torch",
     "torch-version": "torch",
@@ -37,6 +44,7 @@ class KeyedError(HarnessError):
 @contextmanager
 def under(key: str) -> Iterator[None]:
     """Put `key` in front of the keys of any error that a reader raises inside."""
+    key = shortened(key, 200)
     try:
         yield
     except KeyedError as error:
@@ -126,6 +134,8 @@ def numbered(item: Callable[[Any], T]) -> Callable[[object], tuple[T, ...]]:
     def read(value: object) -> tuple[T, ...]:
         if not isinstance(value, list | tuple):
             return (item(value),)
+        if len(value) > _MOST_TABLES:
+            raise HarnessError(f"it has {len(value)} entries, and the limit is {_MOST_TABLES}")
         found = []
         for index, entry in enumerate(value):
             with under(f"[{index}]"):

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accel_harness.errors import HarnessError
+from accel_harness.text import MIB, read_bounded
 
+_LARGEST = 8 * MIB
 _NOTICE = "# Written by `harness init` from [tool.harness]. Change that, and run it again."
 _SIGNED = re.compile(rf"{re.escape(_NOTICE)}\n# Fingerprint: (\w+)\n(.*)", re.DOTALL)
 
@@ -25,7 +27,7 @@ class Change:
 def read(path: Path) -> str | None:
     """A file's exact text, with its line endings and byte-order mark. None if there is no file."""
     try:
-        return path.read_bytes().decode()
+        return read_bounded(path, _LARGEST).decode()
     except FileNotFoundError:
         return None
     except (OSError, UnicodeDecodeError) as error:

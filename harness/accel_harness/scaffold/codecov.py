@@ -9,7 +9,7 @@ from pathlib import Path
 from accel_harness.ci.jobs import Job, every_job
 from accel_harness.ci.plan import is_kept_from_forks
 from accel_harness.config.declaration import Config
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 from accel_harness.scaffold.change import Change, is_ours, read, regenerate
 from accel_harness.scaffold.templates import render
 
@@ -17,7 +17,7 @@ from accel_harness.scaffold.templates import render
 def change(config: Config) -> Change | None:
     """What has to happen to Codecov's settings, if they are out of step."""
     path = _find_file(config.root)
-    flags = [name for name in config.backends if recorded_backend(name, config).counts_coverage]
+    flags = [name for name in config.backends if lookup_backend(name, config).counts_coverage]
     jobs = every_job(config)
     body = render(
         "codecov.yml.jinja",
@@ -27,6 +27,8 @@ def change(config: Config) -> Change | None:
     old = read(path)
     if old is None or is_ours(old):
         return regenerate(path, body)
+    if re.search(r"^\s*manual_trigger:\s*(true|yes|on)\b", old, re.MULTILINE | re.IGNORECASE):
+        return Change(path, advice="it has `manual_trigger`, so Codecov would wait for ever; remove that")
     # A project may have more to tell Codecov, so its own file is fine if it knows of every flag.
     if all(re.search(rf"\b{re.escape(name)}\b", old) for name in flags):
         return None
@@ -47,4 +49,6 @@ def _may_be_absent(config: Config, backend: str, jobs: Sequence[Job]) -> bool:
     uploading = [job for job in jobs if job.backend == backend and not job.settings.allow_failure]
     if not uploading:
         return bool(config.of(backend).when)
-    return all(job.settings.when or is_kept_from_forks(config, job) for job in uploading)
+    return all(
+        job.settings.when or job.settings.if_changed or is_kept_from_forks(config, job) for job in uploading
+    )

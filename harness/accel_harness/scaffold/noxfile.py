@@ -9,6 +9,7 @@ import json
 from accel_harness.config.declaration import Config
 from accel_harness.scaffold.change import Change, appended, is_ours, read, regenerate
 from accel_harness.sessions.origin import DISTRIBUTION
+from accel_harness.text import without_credentials
 
 _PLAIN = """\
 import accel_harness.nox
@@ -87,6 +88,6 @@ def _given_name(decorator: ast.expr) -> str | None:
 def _whole_file(config: Config) -> str:
     if config.install is None or "://" not in config.install:
         return _PLAIN
-    requirement = f"{DISTRIBUTION} @ {config.install}"
+    requirement = f"{DISTRIBUTION} @ {without_credentials(config.install)}"
     digest = hashlib.sha256(requirement.encode()).hexdigest()[:8]
     return _SELF_INSTALLING.format(requirement=json.dumps(requirement), digest=digest)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 
 import jinja2
+
+_NOT_PLAIN_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def render(name: str, **values: object) -> str:
@@ -23,4 +26,6 @@ def render(name: str, **values: object) -> str:
 
 
 def _as_yaml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)  # JSON is YAML
+    """JSON is YAML, once the characters that YAML forbids or takes for a line break are escaped too."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _NOT_PLAIN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from accel_harness.ci.github.entries import build_cache_key
-from accel_harness.ci.github.preparation import Piece, pieces_of
+from accel_harness.ci.github.preparation import (
+    WorkflowFragment,
+    common_variables,
+    fragments_of,
+    names_used_by,
+)
 from accel_harness.ci.jobs import Job, every_job
+from accel_harness.ci.plan import is_kept_from_forks
 from accel_harness.ci.runners import is_standard
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION
-from accel_harness.errors import HarnessError
+from accel_harness.errors import HarnessError, quoted
 from accel_harness.scaffold.change import Change, is_ours, read, regenerate
 from accel_harness.scaffold.templates import render
 from accel_harness.sessions.origin import DISTRIBUTION
+from accel_harness.text import without_credentials
 
 PATH = ".github/workflows/harness.yml"
 _ACTIONS = {
@@ -28,6 +34,7 @@ _ACTIONS = {
     "save": "actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
 }
 _OWN_STEP_IDS = ("cache", "built")
+_DAILY = "17 3 * * *"  # not on the hour, when GitHub delays and drops scheduled runs
 
 
 def change(config: Config) -> Change | None:
@@ -47,28 +54,40 @@ def workflow_text(config: Config) -> str:
     ci = config.ci
     jobs = every_job(config)
     conditions = {when for job in jobs for when in job.settings.when}
-    pieces = _pieces_with_conditions(config, jobs)
-    steps = _declared_steps(pieces)
-    _check_step_ids(config, steps)
+    fragments = _fragments_with_conditions(config, jobs)
+    steps = _declared_steps(fragments)
+    steps_after = [_only_if(condition, step) for condition, each in fragments for step in each.steps_after]
+    _check_step_ids(config, [*steps, *steps_after])
+    schedule = ci.schedule
+    if not schedule and "schedule" in conditions:
+        schedule = (_DAILY,)
     containers = any(job.settings.container for job in jobs)
     return render(
         "workflow.yml.jinja",
         action=_ACTIONS,
-        requirement=_requirement(config.install or ""),
+        requirement=_requirement(without_credentials(config.install or "")),
         python=ci.python[-1],
-        timeout=ci.settings.timeout_minutes,
         branches=ci.branches or [ci.default_branch],
         labelled=any(when.startswith("label:") for when in conditions),
-        scheduled="schedule" in conditions,
+        approves_forks=any(_runs_for_forks_by_label(config, job) for job in jobs),
+        schedule=schedule,
+        filtered=any(job.settings.if_changed for job in jobs),
         sharded=ci.shards > 1 or any(include.shards > 1 for include in ci.include),
         containers=containers,
         own_machines=containers or not all(is_standard(job.runner) for job in jobs),
         may_fail=any(job.settings.allow_failure for job in jobs),
         builds_code=any(map(build_cache_key, jobs)),
-        env={"HARNESS_CI_TORCH_INDEX": "${{ matrix.torch-index }}", **ci.settings.env},
-        variable_sets=[(condition, piece.env) for condition, piece in pieces if piece.env],
+        env=common_variables(config),
+        variable_sets=[(condition, fragment.env) for condition, fragment in fragments if fragment.env],
         steps=steps,
+        steps_after=steps_after,
     )
+
+
+def _runs_for_forks_by_label(config: Config, job: Job) -> bool:
+    """Whether a label lets a fork's commit onto a runner that is not a standard one."""
+    has_label = any(when.startswith("label:") for when in job.settings.when)
+    return has_label and not is_standard(job.runner) and not is_kept_from_forks(config, job)
 
 
 def _requirement(install: str) -> str:
@@ -79,31 +98,31 @@ def _requirement(install: str) -> str:
     return f"./{install}[nox]"  # without a slash, pip would take it for a package's name
 
 
-def _pieces_with_conditions(config: Config, jobs: Sequence[Job]) -> list[tuple[str, Piece]]:
-    """Each distinct piece, after the expression that is true in the jobs that have it."""
-    pieces = {}
-    uses: Counter[str] = Counter()
+def _fragments_with_conditions(config: Config, jobs: Sequence[Job]) -> list[tuple[str, WorkflowFragment]]:
+    """Each distinct fragment, after the expression that is true in the jobs that have it."""
+    fragments = {}
+    users: dict[str, set[str]] = {}
     for job in jobs:
-        for piece in pieces_of(config, job):
-            pieces[piece.digest] = piece
-            uses[piece.digest] += 1
-    test_jobs = sum(job.backend is not None for job in jobs)
+        for fragment in fragments_of(config, job):
+            fragments[fragment.digest] = fragment
+            users.setdefault(fragment.digest, set()).add(job.name)
+    test_jobs = {job.name for job in jobs if job.backend}
     found = []
-    for digest, piece in pieces.items():
-        if uses[digest] == test_jobs:
-            found.append(("matrix.backend", piece))
+    for digest, fragment in fragments.items():
+        if users[digest] == test_jobs:
+            found.append(("matrix.backend", fragment))
         else:
-            found.append((f"contains(matrix.prepare, '{digest}')", piece))
+            found.append((f"contains(matrix.prepare, '{digest}')", fragment))
     return found
 
 
-def _declared_steps(pieces: Sequence[tuple[str, Piece]]) -> list[Mapping[str, object]]:
+def _declared_steps(fragments: Sequence[tuple[str, WorkflowFragment]]) -> list[Mapping[str, object]]:
     """All of `steps`, and then all of `setup`."""
     steps: list[Mapping[str, object]] = []
-    for condition, piece in pieces:
-        steps.extend(_only_if(condition, step) for step in piece.steps)
-    for condition, piece in pieces:
-        steps.extend({"name": "Set up", "if": condition, "run": command} for command in piece.setup)
+    for condition, fragment in fragments:
+        steps.extend(_only_if(condition, step) for step in fragment.steps)
+    for condition, fragment in fragments:
+        steps.extend({"name": "Set up", "if": condition, "run": command} for command in fragment.setup)
     return steps
 
 
@@ -121,7 +140,7 @@ def _check_step_ids(config: Config, steps: Sequence[Mapping[str, object]]) -> No
             continue
         name = str(step["id"]).lower()
         if name in taken:
-            cause = f"the workflow would have two steps with the id {step['id']!r}; rename one in `steps`"
+            cause = f"the workflow would have two steps with the id {quoted(step['id'])}; rename one"
             raise HarnessError(f"{config.place('ci')}: {cause}")
         taken.add(name)
 
@@ -131,9 +150,13 @@ def _check_user_text(config: Config) -> None:
         if any(EXPRESSION in command for command in settings.setup):
             cause = "Actions would paste ${{ ... }} into the script; put it in `env` and use $NAME"
             raise HarnessError(f"{config.place(key)}.setup: {cause}")
-        for name in settings.env:
+        for name, value in settings.env.items():
+            if names_used_by(value) & {"steps", "hashfiles"}:
+                cause = "variables are set before the checkout, so `steps` and `hashFiles` would give nothing"
+                advice = 'append it to "$GITHUB_ENV" in one of `steps`'
+                raise HarnessError(f"{config.place(key)}.env: {quoted(name)}: {cause}; {advice}")
             if name.upper() == "CODECOV_TOKEN":
                 cause = "test runners must not see CODECOV_TOKEN; the final job reads that secret itself"
                 raise HarnessError(f"{config.place(key)}.env: {cause}")
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-                raise HarnessError(f"{config.place(key)}.env: {name!r} is not the name of a variable")
+                raise HarnessError(f"{config.place(key)}.env: {quoted(name)} is not the name of a variable")

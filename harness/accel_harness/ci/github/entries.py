@@ -6,26 +6,27 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from accel_harness.ci.github.event import Event
-from accel_harness.ci.github.preparation import pieces_of
+from accel_harness.ci.github.event import WorkflowEvent
+from accel_harness.ci.github.preparation import fragments_of
 from accel_harness.ci.jobs import Job
 from accel_harness.ci.runners import system_of
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import Container, Runner
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
+from accel_harness.text import without_credentials
 
-CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-NIGHTLY_CPU_INDEX = "https://download.pytorch.org/whl/nightly/cpu"
+_MINUTES_FOR_OTHER_STEPS = 300
 
 
-def matrix_entries(config: Config, jobs: Sequence[Job], event: Event | None) -> list[dict[str, object]]:
+def matrix_entries(
+    config: Config, jobs: Sequence[Job], event: WorkflowEvent | None
+) -> list[dict[str, object]]:
     """Describe each job. The first job with a cache key is its one writer, on the default branch only."""
     may_save = event is None or event.pushed_to_default
     keys_taken = {""}
     entries: list[dict[str, object]] = []
     for job in jobs:
-        index = _torch_index(config, job)
-        cache_key = _cache_key(config, job, index)
+        cache_key = _cache_key(config, job)
         build_key = build_cache_key(job)
         entries.append(
             {
@@ -39,9 +40,9 @@ def matrix_entries(config: Config, jobs: Sequence[Job], event: Event | None) -> 
                 "command": job.command,
                 "container": _container(job.settings.container),
                 "timeout-minutes": job.settings.timeout_minutes,
+                "job-timeout-minutes": _job_timeout(job),
                 "allow-failure": job.settings.allow_failure,
-                "prepare": [piece.digest for piece in pieces_of(config, job)],
-                "torch-index": index,
+                "prepare": [fragment.digest for fragment in fragments_of(config, job)],
                 "cache-key": cache_key,
                 "save-cache": may_save and cache_key not in keys_taken,
                 "build-cache-key": build_key,
@@ -56,9 +57,16 @@ def build_cache_key(job: Job) -> str:
     """Name the cache of what the job's backend compiles on first use. Empty if it compiles nothing."""
     if job.backend is None or job.torch == "nightly":
         return ""
-    if not recorded_backend(job.backend).builds_code:
+    if not lookup_backend(job.backend).builds_code:
         return ""
     return _key("built", job, job.backend, ())
+
+
+def _job_timeout(job: Job) -> int:
+    """When Actions cancels the job, which fails the run. One that may fail meets its own limit first."""
+    if job.settings.allow_failure:
+        return job.settings.timeout_minutes + _MINUTES_FOR_OTHER_STEPS
+    return job.settings.timeout_minutes
 
 
 def _runs_on(runner: Runner) -> object:
@@ -78,19 +86,7 @@ def _container(container: Container | None) -> dict[str, object] | None:
     return {key: value for key, value in keys.items() if value}
 
 
-def _torch_index(config: Config, job: Job) -> str:
-    """Empty leaves it to the session. On Linux, pip's own index has only the CUDA build."""
-    if job.backend is None:
-        return ""
-    declared = config.of(job.backend).torch_index
-    if declared is not None:
-        return declared
-    if recorded_backend(job.backend).needs_runner or system_of(job.runner) != "linux":
-        return ""
-    return NIGHTLY_CPU_INDEX if job.torch == "nightly" else CPU_INDEX
-
-
-def _cache_key(config: Config, job: Job, index: str) -> str:
+def _cache_key(config: Config, job: Job) -> str:
     """Name the cache of the job's downloads. Jobs that install the same things share one.
 
     Empty wherever torch might be a GPU build, since a few of those would fill the repository's cache,
@@ -99,14 +95,19 @@ def _cache_key(config: Config, job: Job, index: str) -> str:
     if job.backend is None or job.torch == "nightly":
         return ""
     system = system_of(job.runner)
-    needs_gpu_build = recorded_backend(job.backend).needs_runner and system != "macos"
-    if index.rstrip("/").endswith("/cpu"):
-        build = "cpu"
-    elif not index and system != "linux" and not needs_gpu_build:
-        build = "pypi"
+    needs_runner = lookup_backend(job.backend).needs_runner
+    index = config.of(job.backend).torch_index
+    if index:
+        index = without_credentials(index)
+        is_small = index.rstrip("/").endswith("/cpu")
+    elif system == "linux":
+        # The default index has only the CUDA build. Unless it is asked for, a session takes the CPU build.
+        is_small = index is None and not needs_runner
     else:
+        is_small = system == "macos" or not needs_runner
+    if not is_small:
         return ""
-    return _key(config.ci.installer, job, f"torch-{build}", (index,))
+    return _key(config.ci.installer, job, "downloads", (index,))
 
 
 def _key(kind: str, job: Job, content: str, inputs: tuple[object, ...]) -> str:

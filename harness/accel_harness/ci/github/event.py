@@ -6,29 +6,23 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_harness.ci.json_file import member, optional_member, read_json
+from accel_harness import plain_data
+from accel_harness.ci.github.payload import Payload, PullRequest, Repository
+from accel_harness.ci.json_file import read_json
 
 
 @dataclass(frozen=True)
-class PullRequest:
-    """The pull request that a run tests."""
-
-    number: int | None
-    head_sha: str | None
-    branch: str | None
-    qualified_branch: str | None  # user:branch
-    labels: frozenset[str]  # in lower case
-
-
-@dataclass(frozen=True)
-class Event:
+class WorkflowEvent:
     """What started a run."""
 
     pull_request: PullRequest | None = None
     from_fork: bool = False
+    added_label: str | None = None  # the label whose adding started the run
+    # The values of `if-changed` that match no file that the pull request changes.
+    untouched_filters: frozenset[tuple[str, ...]] = frozenset()
     pushed: bool = False
     pushed_to_default: bool = False
-    in_merge_queue: bool = False
+    queue_branch: str | None = None  # None outside a merge queue
     scheduled: bool = False
     manual: bool = False
 
@@ -38,18 +32,26 @@ class Event:
             return True
         kind, _, label = when.partition(":")
         if kind == "label":
-            return self.pull_request is not None and label.lower() in self.pull_request.labels
+            labels = self.pull_request.labels if self.pull_request else ()
+            return any(each.name.lower() == label.lower() for each in labels)
         met = {
             "default-branch": self.pushed_to_default,
             "schedule": self.scheduled,
             "pull-request": self.pull_request is not None,
-            "merge-queue": self.in_merge_queue,
+            "merge-queue": self.queue_branch is not None,
             "push": self.pushed,
+            "manual": False,
         }
         return met[kind]
 
+    def has_just_met(self, when: str) -> bool:
+        """Like `meets`, but a label counts only in the run that adding it starts."""
+        if when.startswith("label:"):
+            return self.added_label is not None and when.lower() == f"label:{self.added_label.lower()}"
+        return self.meets(when)
 
-def read_event(path: Path, repository: str | None = None) -> Event:
+
+def read_event(path: Path, repository: str | None = None) -> WorkflowEvent:
     """Read a payload's file. `repository` is the run's own, for a payload that does not name it."""
     return read_json(
         path,
@@ -60,44 +62,29 @@ def read_event(path: Path, repository: str | None = None) -> Event:
     )
 
 
-def parse_event(payload: object, own_name: str | None = None) -> Event:
-    """Tell the kind of event from the keys of its payload, which does not hold the event's name."""
-    if _table(payload, "pull_request"):
-        return _pull_request_event(payload, own_name)
-    if _table(payload, "merge_group"):
-        return Event(in_merge_queue=True)
-    if optional_member(payload, "schedule", str) is not None:
-        return Event(scheduled=True)
-    if optional_member(payload, "workflow", object) is not None:  # a string, or in workflow_run an object
-        return Event(manual=True)
-    ref = optional_member(payload, "ref", str)
-    default_branch = optional_member(_table(payload, "repository"), "default_branch", str) or "main"
-    return Event(pushed=ref is not None, pushed_to_default=ref == f"refs/heads/{default_branch}")
+def parse_event(data: object, own_name: str | None = None) -> WorkflowEvent:
+    """Tell the kind of event from the keys of its payload."""
+    payload = plain_data.decode(Payload, data)
+    if pull_request := payload.pull_request:
+        target = pull_request.base.repo or payload.repository
+        return WorkflowEvent(
+            pull_request._replace(number=pull_request.number or payload.number),
+            from_fork=_is_fork(pull_request.head.repo, target.full_name or own_name),
+            added_label=payload.label.name if payload.label and payload.action == "labeled" else None,
+        )
+    if payload.merge_group:
+        return WorkflowEvent(queue_branch=payload.merge_group.head_ref.removeprefix("refs/heads/"))
+    if payload.schedule is not None:
+        return WorkflowEvent(scheduled=True)
+    if payload.workflow is not None:
+        return WorkflowEvent(manual=True)
+    is_default = payload.ref == f"refs/heads/{payload.repository.default_branch}"
+    return WorkflowEvent(pushed=payload.ref is not None, pushed_to_default=is_default)
 
 
-def _pull_request_event(payload: object, own_name: str | None) -> Event:
-    found = _table(payload, "pull_request")
-    head = _table(found, "head")
-    labels = optional_member(found, "labels", list) or []
-    pull_request = PullRequest(
-        number=optional_member(found, "number", int) or optional_member(payload, "number", int),
-        head_sha=optional_member(head, "sha", str),
-        branch=optional_member(head, "ref", str),
-        qualified_branch=optional_member(head, "label", str),
-        labels=frozenset(member(label, "name", str).lower() for label in labels),
-    )
-    target = _table(_table(found, "base"), "repo") or _table(payload, "repository")
-    own_name = optional_member(target, "full_name", str) or own_name
-    return Event(pull_request, from_fork=_is_fork(_table(head, "repo"), own_name))
-
-
-def _is_fork(source: dict[str, object], own_name: str | None) -> bool:
-    if not source:
-        return True  # the fork has been deleted
-    if own_name and "full_name" in source:
-        return source["full_name"] != own_name
-    return bool(source.get("fork"))
-
-
-def _table(parent: object, key: str) -> dict[str, object]:
-    return optional_member(parent, key, dict) or {}
+def _is_fork(source: Repository | None, own_name: str | None) -> bool:
+    if source is None:
+        return True
+    if own_name and source.full_name:
+        return source.full_name != own_name
+    return source.fork

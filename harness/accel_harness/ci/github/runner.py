@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from accel_harness.ci.github.event import Event, read_event
+from accel_harness.ci.github.event import WorkflowEvent, read_event
 from accel_harness.errors import HarnessError
 from accel_harness.text import printable
 
@@ -22,10 +22,10 @@ def is_running(env: Mapping[str, str]) -> bool:
     return env.get("GITHUB_ACTIONS") == "true"
 
 
-def current_event(env: Mapping[str, str]) -> Event:
+def current_event(env: Mapping[str, str]) -> WorkflowEvent:
     """The event of the running workflow. Outside one, an event that meets no condition."""
     if not is_running(env) or not env.get("GITHUB_EVENT_PATH"):
-        return Event()
+        return WorkflowEvent()
     return read_event(Path(env["GITHUB_EVENT_PATH"]), env.get("GITHUB_REPOSITORY"))
 
 
