@@ -60,8 +60,8 @@ def test_it_looks_at_the_project_keeps_its_text_and_changes_nothing_twice(projec
     assert not (project.path / "noxfile.py").exists()
 
     ran = project.harness("init").passed()
-    assert "nox -s tests-cpu tests-sim report " in ran.out
-    assert "nox -s tests-simcuda " in ran.out
+    assert "nox -s tests-cpu tests-simcuda report " in ran.out
+    assert "does not seem to use torch" in ran.err
     assert "Found for the tests: nothing" in ran.out
     assert "CI cannot reach the harness" in ran.err
     assert "git ignores codecov.yml" in ran.err
@@ -69,7 +69,7 @@ def test_it_looks_at_the_project_keeps_its_text_and_changes_nothing_twice(projec
     assert text.startswith(OWN)
     assert text.count("\n") == text.count("\r\n")
     table = declared(project)
-    assert (table["backends"], table["source"]) == (["cpu", "sim", "simcuda", "cuda"], ["lib"])
+    assert (table["backends"], table["source"]) == (["cpu", "simcuda", "cuda"], ["lib"])
     assert (table["install"], table["ci"]["default-branch"]) == (REPOSITORY.as_uri(), "master")
     assert f'"pytest-accel-harness @ {REPOSITORY.as_uri()}"' in (project.path / "noxfile.py").read_text()
     assert (project.path / ".gitignore").read_text().split() == [
@@ -138,6 +138,91 @@ def test_the_python_follows_requires_python(requirements, python):
     assert nearest_python(requirements, "3.11") == python
 
 
+TAKES_DEVICE = "def test_it(device): pass\n"
+OWN_FIXTURE = "import pytest\n@pytest.fixture\ndef device({}): return 'cpu'\n"
+
+
+@pytest.mark.parametrize(
+    ("test", "conftest", "has_sim"),
+    [
+        ("def test_it(): pass", "", False),
+        (TAKES_DEVICE, "", True),
+        ("class TestIt:\n    def test_it(self, device): pass", "", True),
+        ("from accel_harness import DeviceTestCase", "", True),
+        (TAKES_DEVICE, OWN_FIXTURE.format("device"), True),
+        (TAKES_DEVICE, OWN_FIXTURE.format("request"), False),
+        (OWN_FIXTURE.format("") + TAKES_DEVICE, "", False),
+        (TAKES_DEVICE, "def pytest_generate_tests(metafunc): metafunc.parametrize('device', ['cpu'])", False),
+        ("@pytest.mark.parametrize('size, device', CASES)\ndef test_it(size, device): pass", "", False),
+        ("pytestmark = pytest.mark.parametrize('device', ['cpu'])\n" + TAKES_DEVICE, "", False),
+        ("@pytest.mark.skip(reason='')\n" + TAKES_DEVICE, "", False),
+        ("def test_it(device='cpu'): pass", "", False),
+    ],
+)
+def test_sim_is_declared_if_a_test_takes_the_harnesss_device(project, init, test, conftest, has_sim):
+    project.write("tests/test_it.py", f"import torch\n{test}")
+    project.write("tests/conftest.py", conftest)
+    assert "use torch" not in init().passed().err
+    assert ("sim" in declared(project)["backends"]) == has_sim
+
+
+def test_sim_is_declared_where_simcuda_cannot_run(project, init, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    ran = init().passed()
+    assert declared(project)["backends"] == ["cpu", "sim", "simcuda", "cuda"]
+    assert "sim is declared because simcuda cannot run here" in ran.out
+    assert "nox -s tests-cpu tests-sim report " in ran.out
+
+
+def test_the_suites_own_switch_is_set_for_the_gpu_jobs(project, init):
+    project.write("tests/settings.py", "import os\nDEVICE = os.getenv('TEST_DEVICE', 'cpu')")
+    assert "sets the suite's environment variable TEST_DEVICE" in init().passed().out
+    assert declared(project)["ci"]["override"] == [
+        {"match": {"backend": ["simcuda", "cuda"]}, "env": {"TEST_DEVICE": "cuda"}}
+    ]
+
+
+def test_a_switch_that_is_not_sure_is_only_named(project, init):
+    project.write("tests/base.py", "class BaseTest:\n    device = 'cpu'")
+    assert 'BaseTest.device = "cuda"' in init().passed().out
+    assert "override" not in declared(project)["ci"]
+    assert not list(project.path.rglob("conftest.py"))
+
+
+def test_it_follows_the_workflows_that_run_tests(project, init):
+    extras = "[project.optional-dependencies]\ntest = []\nfull = []\nall = []\ndocs = []"
+    project.write("pyproject.toml", f'[project]\nname = "a"\nrequires-python = "<3.14"\n{extras}')
+    project.write(".github/workflows/docs.yml", "python-version: '3.11'\nrun: pip install .[all]")
+    project.write(
+        ".github/workflows/ci.yaml",
+        """
+        python-version:
+          - "3.9"
+          - 3.12  # not 3.11
+        include: [{ python: 3.10.0 }, { python: pypy-3.11 }, { python: 3.14 }]
+        run: pip install ".[test,full]" && pytest
+        """,
+    )
+    assert "Other extras, which are not installed: all, docs" in init().passed().out
+    ci = declared(project)["ci"]
+    assert (ci["python"], ci["extras"]) == (["3.10", "3.12"], ["test", "full"])
+
+
+def test_credentials_are_copied_nowhere(project, init):
+    project.declare("""
+        install = "git+https://me:s3cr@t@example.com/harness@v1"
+        backend.cpu.torch-index = "https://s3cr3t@example.com/whl/cpu?token=s3cr3t"
+    """)
+    ran = init().passed()
+    assert "it holds credentials" in ran.err
+    for name in ("noxfile.py", WORKFLOW):
+        assert "git+https://example.com/harness@v1" in (project.path / name).read_text()
+    assert [path.name for path, content in contents(project).items() if b"s3cr" in content] == [
+        "pyproject.toml"
+    ]
+    assert "s3cr" not in ran.text + project.harness("matrix").passed().text
+
+
 def test_a_changed_declaration_is_drift_and_is_followed(project, init):
     project.declare("# keep me\nbackends = ['cpu']  # and me\n\n[tool.other]\nx = 1\n")
     assert "nox -s tests-cpu report " in init().passed().out
@@ -154,7 +239,7 @@ def test_what_a_person_wrote_is_never_overwritten(project, init):
     project.write(".github/codecov.yml", "comment: false\n")
     ran = init().passed()
     assert "carryforward" in ran.out
-    assert "tests-sim harness-report " in ran.out
+    assert "tests-simcuda harness-report " in ran.out
     with (project.path / WORKFLOW).open("a") as file:
         file.write("# my edit\n")
     before = contents(project)
@@ -167,7 +252,7 @@ def test_a_projects_noxfile_keeps_its_default_sessions_and_needs_no_harness(proj
     project.write("noxfile.py", "import nox\n@nox.session\ndef docs(session): pass\n")
     init().passed()
     listing = project.nox("-l").out
-    assert ("* docs" in listing, "- tests-sim" in listing) == (True, True)
+    assert ("* docs" in listing, "- tests-simcuda" in listing) == (True, True)
     (project.machine.site / "sitecustomize.py").write_text(
         "import sys\nsys.modules['accel_harness'] = None\n"
     )

@@ -4,22 +4,13 @@ from __future__ import annotations
 
 import ast
 import enum
-import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_harness.text import MIB, read_bounded
+from accel_harness.device_switch.files import parse, source_of, strings_in, suite_files
 
-_NOT_THE_SUITE = frozenset(
-    {
-        *("benchmark", "benchmarks", "doc", "docs", "examples", "recipes", "scripts", "tutorials"),
-        *("build", "dist", "node_modules", "site-packages", "third_party", "vendor"),
-    }
-)
-_ABOUT_TESTS = re.compile(r"(^|_)(unit)?test(s|ing)?(_|$)|^conftest$")
 # Parsing is slow, and few files hold any of these.
 _READS_SWITCH = re.compile(rb"addoption|(environ|getenv)[\w.]*[\[(]\s*.\w*(?i:device)")
 _SETS_DEVICE = re.compile(rb"(device|DEVICE)\b[^=\n]{0,80}= *[\w.(]*.cpu")
@@ -70,8 +61,10 @@ class DeviceSwitch:
 def find_switches(folder: Path) -> list[DeviceSwitch]:
     """The switches of the suite in a package's folder, the likeliest first."""
     found: list[DeviceSwitch] = []
-    for path in _test_code(folder):
-        if module := _parse(path):
+    for path in suite_files(folder):
+        source = source_of(path)
+        if _READS_SWITCH.search(source) or (_is_shared(path) and _SETS_DEVICE.search(source)):
+            module = parse(source)
             found += _options(module, path, folder)
             found += _variables(module, path)
             found += _attributes(module, path)
@@ -84,43 +77,11 @@ def find_switches(folder: Path) -> list[DeviceSwitch]:
 
 
 def sure_switch(switches: Sequence[DeviceSwitch]) -> DeviceSwitch | None:
-    """The one switch that can be set without asking. None if there is none, or a choice of several."""
-    sure = [switch for switch in switches if switch.sure]
+    """The one switch that can be set to cuda without asking. None if there is none, or several."""
+    sure = [switch for switch in switches if switch.sure and switch.value_for("cuda")]
     if len(sure) == 1:
         return sure[0]
     return None
-
-
-def _test_code(folder: Path) -> Iterator[Path]:
-    """Yield each Python file whose own name, or a folder's above it, says that it is for tests."""
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = sorted(name for name in subfolders if _may_hold_the_suite(Path(parent, name)))
-        in_tests = any(map(_ABOUT_TESTS.search, Path(parent).relative_to(folder).parts))
-        for name in sorted(names):
-            if name.endswith(".py") and (in_tests or _ABOUT_TESTS.search(name.removesuffix(".py"))):
-                yield Path(parent, name)
-
-
-def _may_hold_the_suite(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _NOT_THE_SUITE:
-        return False
-    # Neither a virtual environment, a conda environment nor another repository.
-    return not any(os.access(folder / name, os.F_OK) for name in ("pyvenv.cfg", "conda-meta", ".git"))
-
-
-def _parse(path: Path) -> ast.Module | None:
-    """None if the file has no switch for certain, or cannot be read. The search only gives advice."""
-    try:
-        if not path.is_file():
-            return None
-        source = read_bounded(path, MIB)
-        if not _READS_SWITCH.search(source) and not (_is_shared(path) and _SETS_DEVICE.search(source)):
-            return None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # such as for an invalid escape in a string
-            return ast.parse(source)
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def _options(module: ast.Module, path: Path, folder: Path) -> Iterator[DeviceSwitch]:
@@ -130,25 +91,25 @@ def _options(module: ast.Module, path: Path, folder: Path) -> Iterator[DeviceSwi
     loads_first = path.name == "conftest.py" and is_at_top
     for call in _addoption_calls(module):
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-        is_flag = "store_true" in _strings(keywords.get("action"))
-        for name in _strings(*call.args):
+        is_flag = "store_true" in strings_in(keywords.get("action"))
+        for name in strings_in(*call.args):
             if is_flag and _GPU_FLAG.fullmatch(name):
                 yield DeviceSwitch(SwitchKind.FLAG, name, path, call.lineno, sure=loads_first)
             elif not is_flag and _DEVICE_OPTION.fullmatch(name):
-                sure = loads_first and "cpu" in _strings(keywords.get("default"))
-                accepted = _device_names(_strings(keywords.get("choices")))
+                sure = loads_first and "cpu" in strings_in(keywords.get("default"))
+                accepted = _device_names(strings_in(keywords.get("choices")))
                 yield DeviceSwitch(SwitchKind.OPTION, name, path, call.lineno, sure, accepted)
 
 
 def _variables(module: ast.Module, path: Path) -> Iterator[DeviceSwitch]:
     # A variable that gives an option its default is the same switch as that option.
-    defaults = _strings(*_addoption_calls(module))
+    defaults = strings_in(*_addoption_calls(module))
     for statement in module.body:
         for node in ast.walk(statement):
             name = _variable_read_by(node)
             if "DEVICE" not in name.upper() or name in defaults or _NOT_A_DEVICE_TYPE.search(name):
                 continue
-            defaults_to_cpu = "cpu" in _strings(statement)
+            defaults_to_cpu = "cpu" in strings_in(statement)
             is_named_for_it = bool(_DEVICE_VARIABLE.fullmatch(name))
             if defaults_to_cpu or is_named_for_it:
                 sure = defaults_to_cpu and is_named_for_it and _is_shared(path)
@@ -171,7 +132,7 @@ def _attributes(module: ast.Module, path: Path) -> Iterator[DeviceSwitch]:
             else:
                 continue
             is_device = isinstance(target, ast.Name) and target.id.lower().lstrip("_") == "device"
-            if is_device and _strings(statement.value) == ["cpu"]:
+            if is_device and strings_in(statement.value) == ["cpu"]:
                 name = f"{owner.name}.{ast.unparse(target)}"
                 is_string = isinstance(statement.value, ast.Constant)
                 yield DeviceSwitch(SwitchKind.ATTRIBUTE, name, path, statement.lineno, holds_string=is_string)
@@ -220,7 +181,7 @@ def _listed_devices(module: ast.Module) -> tuple[str, ...]:
     listed: list[str] = []
     for node in ast.walk(module):
         if isinstance(node, ast.Set | ast.List | ast.Tuple):
-            words = _strings(node)
+            words = strings_in(node)
             # A list such as ("cpu", "mps") is more likely an exception to some rule.
             if "cpu" in words and any(word.startswith(("cuda", "gpu")) for word in words):
                 listed += words
@@ -229,13 +190,3 @@ def _listed_devices(module: ast.Module) -> tuple[str, ...]:
 
 def _device_names(words: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(_DEVICE_NAME.fullmatch, words)))
-
-
-def _strings(*nodes: ast.AST | None) -> list[str]:
-    """Every string literal in these nodes, at any depth."""
-    found = []
-    for node in filter(None, nodes):
-        for inner in ast.walk(node):
-            if isinstance(inner, ast.Constant) and isinstance(inner.value, str):
-                found.append(inner.value)
-    return found

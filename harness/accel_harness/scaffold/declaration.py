@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import tomlkit
 
 from accel_harness.config.declaration import Config
 from accel_harness.config.locate import parse_toml
+from accel_harness.device_switch import override_for, sure_switch
 from accel_harness.errors import HarnessError
 from accel_harness.scaffold.change import Change, appended, in_the_style_of, read
 from accel_harness.scaffold.layout import RUNNING_PYTHON, Layout
 from accel_harness.sessions.origin import find_origin, local_path
+from accel_harness.text import without_credentials
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -20,7 +23,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 def first(config: Config, layout: Layout) -> Change:
     """Append a declaration to pyproject.toml, whose own text stays as it is."""
     harness = {"backends": layout.backends, "source": layout.source, "install": _install(config)}
-    ci: dict[str, object] = {"python": [layout.python or RUNNING_PYTHON]}
+    ci: dict[str, object] = {"python": layout.tested_pythons or [layout.python or RUNNING_PYTHON]}
     if layout.uses_uv:
         ci["installer"] = "uv"
     if layout.is_monorepo:
@@ -36,6 +39,10 @@ def first(config: Config, layout: Layout) -> Change:
         '# runs-on = ["self-hosted", "gpu"]  # without a runner, cuda has no CI job\n\n'
         f"[tool.harness.ci]\n{_keys(ci)}"
     )
+    for package in layout.packages:
+        if switch := sure_switch(package.switches):
+            planned = replace(config, backends=tuple(layout.backends))
+            text += f"\n{override_for(planned, switch, 'cuda', package.folder)}\n"
     return _checked(config, appended(read(config.root / "pyproject.toml") or "", text))
 
 
@@ -73,7 +80,7 @@ def _checked(config: Config, text: str) -> Change:
 
 
 def _install(config: Config) -> str:
-    origin = find_origin(config)
+    origin = without_credentials(find_origin(config))
     path = local_path(origin)
     if path and path.is_relative_to(config.root):
         return path.relative_to(config.root).as_posix()
