@@ -1,6 +1,6 @@
-"""How quick the page for 100,000 cases with 5,000 failures is in headless Chromium, beside another release's.
+"""How quick the page for 100,000 cases with 5,000 failures is in headless Chromium.
 
-python benchmarks/explorer.py [--against CHECKOUT] [--rounds N]
+python benchmarks/explorer.py [--rounds N]
 
 Each action is timed in the CPU time of the page's thread, until its frame has been drawn.
 """
@@ -20,7 +20,6 @@ from selenium import webdriver
 CASES = 100_000
 ONE_FAILS_IN = 20
 BACKENDS = ("cpu", "cuda", "rocm", "xpu")
-REPOSITORY = Path(__file__).parents[1]
 
 TYPE = "const box = $('#search'); box.value = {!r}; box.dispatchEvent(new Event('input'))"
 ACTIONS = {
@@ -30,7 +29,7 @@ ACTIONS = {
     "show the table": "$('#tab-results').click()",
     "sort by name": "$('#results th:nth-child(2) button').click()",
     "next page": "$('#next').click()",
-    "open a case": "$('#results tbody :is(a, button)').click()",
+    "open a case": "$('#results tbody a').click()",
 }
 SCRIPT = """
     const $ = (selector) => document.querySelector(selector);
@@ -72,12 +71,11 @@ def write_records(folder: Path) -> None:
         (folder / f"{backend}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
-def write_page(checkout: Path, page: Path) -> Path:
-    """The page that this checkout of the harness makes of the records beside it."""
-    command = [sys.executable, "-m", "accel_harness", "report", ".", "--html", page]
-    env = {**os.environ, "PYTHONPATH": str(checkout.resolve() / "harness")}
-    subprocess.run(command, cwd=page.parent, env=env, check=True, stdout=subprocess.DEVNULL)
-    return page
+def write_page(folder: Path) -> Path:
+    """The page of the records in this folder."""
+    command = [sys.executable, "-m", "accel_harness", "report", ".", "--html", "page.html"]
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return folder / "page.html"
 
 
 def start_browser() -> webdriver.Chrome:
@@ -116,30 +114,18 @@ def milliseconds(browser: webdriver.Chrome, page: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    """Print each action's median, and with --against its ratio."""
+    """Print each action's median."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="of another release of the harness")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    checkouts = [REPOSITORY, args.against] if args.against else [REPOSITORY]
 
     with tempfile.TemporaryDirectory() as scratch, start_browser() as browser:
         write_records(Path(scratch))
-        pages = [write_page(each, Path(scratch, f"{number}.html")) for number, each in enumerate(checkouts)]
-        show("size", [page.stat().st_size / 1e6 for page in pages], "MB")
-        rounds = [[milliseconds(browser, page) for page in pages] for _ in range(args.rounds)]
+        page = write_page(Path(scratch))
+        print(f"{'size':20}{page.stat().st_size / 1e6:7.0f} MB")
+        rounds = [milliseconds(browser, page) for _ in range(args.rounds)]
     for name in ("open", *ACTIONS):
-        show(
-            name, [statistics.median(each[name] for each in side) for side in zip(*rounds, strict=True)], "ms"
-        )
-
-
-def show(name: str, figures: list[float], unit: str) -> None:
-    """One row: this checkout's figure, and perhaps the other's."""
-    line = f"{name:20}" + " /".join(f"{figure:7.0f}" for figure in figures) + f" {unit}"
-    if len(figures) == 2:
-        line += f" = {figures[0] / figures[1]:.2f}x"
-    print(line)
+        print(f"{name:20}{statistics.median(each[name] for each in rounds):7.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The page, in headless Chromium. support/red_run.py tells what is in it."""
 
 import functools
+import textwrap
 
 import pytest
 from selenium.webdriver.common.keys import Keys
@@ -9,7 +10,7 @@ from accel_harness.records.lines import CaseLine, Outcome, ResultLine
 from support.browser import DESKTOP, PHONE, Page
 from support.machine import T4
 from support.records import write_record
-from support.red_run import HOST_ONLY_LINE, Job, harness
+from support.red_run import HOST_ONLY_LINE, NORM_BUG, TOO_SMALL, Job, harness
 
 MASK_CASE = "tests/test_attention.py::TestAttention::test_padding_is_ignored[{}-sim-eager]"
 NORM_CASE = "tests/test_norm.py::test_output_has_unit_rms[float16-cuda-compile]"
@@ -52,6 +53,61 @@ def test_search_reads_names_failures_and_reasons(visit):
         assert page.range == found
     page = visit("#view=causes&search=layer_7+bfloat16")
     assert page.texts("#causes h3") == ["NotImplementedError at lib/norm.py:1"]
+
+
+def test_search_finds_a_name_as_the_grid_shows_it(visit):
+    page = visit("#view=grid&search=test_padding_is_ignored[17]")
+    assert [row[0].rpartition("::")[2] for row in page.rows("#grid")] == ["test_padding_is_ignored[17]"]
+
+
+def test_a_search_narrows_a_causes_count_example_and_link(visit):
+    page = visit("#view=causes&search=ignored[5")
+    assert page.texts(".group .count, .group .open") == ["11", MASK_CASE.format(5)]
+    assert page[".group .note"].text.startswith("The search finds 11 of 60 cases on sim")
+    assert MASK_CASE.format(5) in page[".group .command"].text
+    page[".group .all"].click()
+    assert page.range == "11 cases"
+
+
+def test_a_job_that_only_suppressed_a_failed_case_is_neither_counted_nor_searched(browser, tmp_path):
+    gpu, laptop = Job("gpu", "cuda"), Job("laptop", "cpu")
+    gpu.add("a.py::test_a", "failed", raised=NORM_BUG)
+    laptop.add("a.py::test_a", "suppressed", reason=TOO_SMALL, backend="cuda")
+    gpu.write(tmp_path)
+    laptop.write(tmp_path)
+    page = page_of(browser, tmp_path, "#view=results")
+    assert [row[3] for row in page.rows("#results")] == ["gpu"]
+    page["#search"].send_keys("80 GiB")
+    assert page.range == "0 cases"
+    page.choose("#job", "laptop")
+    assert page.range == "1 case"
+
+
+def test_back_and_reload_keep_the_scroll_position(browser, red_run):
+    page = Page(browser, red_run / "page.html", "#view=results")
+    position = "return document.querySelector('#results .scroller').scrollTop"
+    page.scroll_to("#results tbody tr:nth-child(30)")
+    before = page.run(position)
+    page["#next"].click()
+    assert page.run(position) == 0 < before
+    page.back()
+    assert page.run(position) == before
+    page.scroll_to("#results tbody tr:nth-child(20)")
+    before = page.run(position)
+    page.wait_until(lambda: page.run("return history.state.scroll[1][1]") == before)
+    browser.refresh()
+    assert page.run(position) == before
+
+
+@pytest.mark.parametrize(("view", "link"), [("results", "a"), ("grid", ".cell.bad")])
+def test_closing_a_case_that_was_stepped_to_leads_to_its_page_and_row(visit, view, link):
+    page = visit(f"#view={view}")
+    page.scroll_to(f"#{view} tbody tr:last-child")
+    page[f"#{view} tbody tr:last-child {link}"].click()
+    page.press(Keys.ARROW_RIGHT, Keys.ESCAPE)
+    page.wait_until(lambda: "case=" not in page.browser.current_url)
+    assert page.range.startswith("51-")
+    assert page.focused == page[f"#{view} tbody tr:first-child {link}"]
 
 
 def test_the_dialog_shows_the_error_first_steps_and_copies(visit):
@@ -186,9 +242,7 @@ def test_a_backend_filter_and_totals_that_open_their_own_cases(visit):
     page["#chips .bad"].click()  # 62 cases failed, with 64 results
     assert (page.range, page["#backend"].get_property("value")) == ("1-50 of 62 cases", "")
     page["#chips [href$=allowed_failures]"].click()
-    assert [(row[0], row[3]) for row in page.rows("#results")] == [
-        ("✕ allowed failure", "nightly and 1 more")
-    ]
+    assert [(row[0], row[3]) for row in page.rows("#results")] == [("✕ allowed failure", "nightly")]
 
 
 def test_run_time_sorts_the_slowest_first(visit):
@@ -268,7 +322,10 @@ def test_a_green_run_opens_on_the_grid_in_light_and_dark(browser, tmp_path):
     page = page_of(browser, tmp_path)
     before = page["body"].value_of_css_property("background-color")
     page["#theme"].click()
-    assert page["body"].value_of_css_property("background-color") != before
+    page.browser.refresh()
+    after = page["body"].value_of_css_property("background-color")
+    page.run("localStorage.clear()")
+    assert after != before
     assert (page["h1"].text, page.rows("#grid")) == ("Passed", [["a.py::test", "✓"]])
 
 
@@ -315,6 +372,57 @@ def test_what_only_simcuda_ran_says_so(browser, tmp_path):
     page["#chips a:last-child"].click()
     page["#results tbody a"].click()
     assert "simcuda is a simulation, and no real GPU ran it" in page["dialog"].text
+
+
+KERNELS = """
+    def scale(x):
+        if x.type == "cuda":
+            return "fused"
+        return "slow"
+
+    def amd():  # harness: rocm
+        return 0
+"""
+
+
+def test_source_with_no_real_gpu_says_so_and_tells_its_kinds_of_line_apart(browser, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.harness]\nbackends = ["cpu", "simcuda", "rocm"]')
+    (tmp_path / "lib.py").write_text(textwrap.dedent(KERNELS).lstrip())
+    cpu, simcuda = Job("cpu", "cpu"), Job("simcuda", "simcuda")
+    cpu.add("a.py::test_a")
+    simcuda.add("a.py::test_a")
+    cpu.write(tmp_path, {"lib.py": [1, 2, 4]})
+    simcuda.write(tmp_path, {"lib.py": [1, 2, 3]})
+    page = page_of(browser, tmp_path, "#view=source&file=lib.py")
+    assert page["#gpu-note"].text.startswith("No real GPU ran")
+    assert page.texts("#jumps button") == [
+        "1 line that no simulator reached ↓",
+        "1 line reached only in simulation ↓",
+        "2 lines unmeasured ↓",
+    ]
+    assert "○" not in page.rows("#listing")[6]
+    colours = {page[f"#line-{line} .remark"].value_of_css_property("color") for line in (3, 4, 7)}
+    assert len(colours) == 3
+
+
+def test_source_of_a_cpu_job_and_a_cuda_job_as_pytest_records_them(faked, browser):
+    faked.declare('backends = ["cpu", "cuda", "rocm"]')
+    faked.write("lib/__init__.py", KERNELS)
+    faked.tests("import lib\ndef test_a(device): assert lib.scale(device)\ndef test_plain(): pass")
+    faked.commit()
+    measure = ("--cov=lib", "--cov-branch", "--harness-out=out")
+    faked.pytest(*measure, "--harness-backends=cpu", "--harness-job=tests-cpu").passed()
+    faked.machine.nvidia(T4)
+    faked.pytest(*measure, "--harness-backends=cuda", "--harness-job=tests-cuda").passed()
+    faked.harness("report", "out", "--html=page.html").passed()
+    page = Page(browser, faked.path / "page.html", "#view=source")
+    assert page.texts("#gpu-note") == []
+    assert page.texts("#files thead th") == ["File", "total", "cpu", "cuda", "No GPU", "Unmeasured"]
+    page["#files tbody a"].click()
+    marks = [row[:2] for row in page.rows("#listing")]
+    assert marks[:4] == [["●", "●"], ["◐", "◐"], ["○", "●"], ["●", "○"]]
+    assert "○" not in marks[6]
+    assert page.texts("#line-4 .remark, #line-7 .remark") == ["no GPU reached it", "unmeasured: needs rocm"]
 
 
 def test_markup_in_users_text_is_shown_and_not_obeyed(browser, tmp_path):

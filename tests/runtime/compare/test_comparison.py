@@ -264,7 +264,9 @@ def test_a_simulated_pass_says_what_it_shows_and_a_failure_is_at_the_users_line(
     """)
     passed = project.pytest("-Werror", "-k", "passes and sim").passed()
     assert passed.out.count("harness: assert_matches_cpu ran on a simulated device") == 1
-    assert "simulated device, which" not in project.pytest("--harness-backends=cpu", "-k", "fails").passed().out
+    assert (
+        "simulated device, which" not in project.pytest("--harness-backends=cpu", "-k", "fails").passed().out
+    )
     project.pytest("-k", "fails").refused(
         1, "output on sim:0 does not match", "AssertionError at test_it.py:"
     )

@@ -14,13 +14,13 @@ from accel_harness.reports import wording
 from accel_harness.reports.contents import Report
 from accel_harness.reports.explorer.case_data import case_data
 from accel_harness.reports.explorer.jobs import summarize_jobs
-from accel_harness.reports.explorer.source_data import source_data
+from accel_harness.reports.explorer.source_data import gpu_note, source_data
 from accel_harness.text import counted, printable
 
 # The files are joined in this order. The scripts share one scope, and main.js starts the page.
 _STYLES = ("base", "frame", "tables", "cards", "source", "dialog")
 _SCRIPTS = (
-    *("dom", "data", "address", "filters", "paging"),
+    *("dom", "data", "scrolling", "address", "filters", "paging"),
     *("causes", "grid", "results", "files", "listing", "details"),
     "main",
 )
@@ -41,6 +41,7 @@ def render(report: Report) -> str:
         report=report,
         outcome="Passed" if report.ok else "Failed",
         facts=_facts(report),
+        gpu_note=gpu_note(report),
         jobs=summarize_jobs(report.merged, report.verdict),
         style=_join("style", _STYLES, ".css"),
         script=script,

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import tokenize
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
+from accel_harness.cases.rules import is_real_gpu
 from accel_harness.coverage.cobertura import Figure, Line
 from accel_harness.coverage.figures import MergedCoverage
 from accel_harness.hardware.registry import lookup_backend
 from accel_harness.reports import wording
+from accel_harness.reports.contents import Report
 from accel_harness.text import printable
 
 _TOKEN_CLASSES = {  # those of style/source.css
@@ -37,11 +40,12 @@ class Gap(NamedTuple):
 
 
 NO_GPU = Gap("no-gpu", "No GPU", "that no GPU reached")
+NO_SIMULATOR = Gap("no-simulator", "No simulator", "that no simulator reached")
 SIMULATED = Gap("simulated", "Simulated only", "reached only in simulation")
 MISSED = Gap("missed", "Missed", "missed everywhere")
 UNMEASURED = Gap("unmeasured", "Unmeasured", "unmeasured")
 PARTIAL = Gap("partial", "Partial", "with a branch untaken")
-_GAPS = (NO_GPU, SIMULATED, MISSED, UNMEASURED, PARTIAL)
+_GAPS = (NO_GPU, NO_SIMULATOR, SIMULATED, MISSED, UNMEASURED, PARTIAL)
 
 
 class Remark(NamedTuple):
@@ -60,11 +64,11 @@ def source_data(coverage: MergedCoverage) -> dict[str, object]:
     for figure in figures.values():
         names.update(name for name, lines in figure.files.items() if lines)
 
-    judge = _LineJudge(coverage, backends)
+    line_remarks = _LineRemarks(coverage, backends)
     all_gaps: Counter[str] = Counter()
     files = []
     for name in sorted(names):
-        remarks = judge.remarks(name)
+        remarks = line_remarks.of_file(name)
         gaps = Counter(remark.gap.key for remark in remarks.values())
         all_gaps += gaps
         files.append(
@@ -89,16 +93,27 @@ def source_data(coverage: MergedCoverage) -> dict[str, object]:
     }
 
 
-class _LineJudge:
+def gpu_note(report: Report) -> str | None:
+    """What to say above the source if no real GPU has measured it, since no line then stands out for that."""
+    measured = report.coverage.backends
+    if not measured or any(is_real_gpu(lookup_backend(name)) for name in measured):
+        return None
+    ran = {name for record in report.merged.records for name in record.backends_that_ran()}
+    if any(is_real_gpu(lookup_backend(name)) for name in ran):
+        return "No real GPU measured coverage, so no line is known to run on one."
+    return "No real GPU ran, so no line is known to run on one."
+
+
+class _LineRemarks:
     """Says which lines of a file need a look, from which backends reached them."""
 
     def __init__(self, coverage: MergedCoverage, backends: Sequence[str]) -> None:
         self._coverage = coverage
         self._backends = backends
         self._simulated = [name for name in backends if not lookup_backend(name).real]
-        self._gpus = [name for name in backends if lookup_backend(name).gpu and name not in self._simulated]
+        self._gpus = [name for name in backends if is_real_gpu(lookup_backend(name))]
 
-    def remarks(self, name: str) -> dict[int, Remark]:
+    def of_file(self, name: str) -> dict[int, Remark]:
         """By line number."""
         lines_by_backend = {
             each: self._coverage.backends[each].files.get(name, {}) for each in self._backends
@@ -126,9 +141,9 @@ class _LineJudge:
         # With no real GPU, the simulated ones are the next best. A line that cpu owns is in neither's figure.
         devices = [states[backend] for backend in self._gpus or self._simulated if backend in states]
         if devices and not any(line.hit for line in devices):
-            return Remark(
-                NO_GPU, "no GPU reached it" if self._gpus else "no GPU reached it, nor a simulated one"
-            )
+            if self._gpus:
+                return Remark(NO_GPU, "no GPU reached it")
+            return Remark(NO_SIMULATOR, f"{' and '.join(self._simulated)} did not reach it")
         if total and total.partial:
             return Remark(PARTIAL, "a branch is untaken")
         return None
@@ -161,7 +176,7 @@ def _highlighted(path: Path) -> Iterator[list[str]]:
         source = path.read_text(encoding="utf-8", errors="replace")
     line: list[str] = []
     for token, text in PythonLexer(stripnl=False).get_tokens(source):
-        kind = next((name for family, name in _TOKEN_CLASSES.items() if is_token_subtype(token, family)), "")
+        kind = _class_of(token)
         for number, piece in enumerate(text.split("\n")):
             if number:
                 yield line
@@ -170,3 +185,11 @@ def _highlighted(path: Path) -> Iterator[list[str]]:
                 line[-1] += piece
             elif piece:
                 line += [kind, piece]
+
+
+@functools.cache
+def _class_of(token: Any) -> str:
+    for family, name in _TOKEN_CLASSES.items():
+        if is_token_subtype(token, family):
+            return name
+    return ""

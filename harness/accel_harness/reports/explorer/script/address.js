@@ -49,9 +49,11 @@ function goTo(address, { replace = false } = {}) {
   if (replace || address === location.hash) {
     history.replaceState(null, "", address);
   } else {
+    saveScroll();
     history.pushState(null, "", address);
   }
   draw();
+  saveScrollSoon();
 }
 
 /** Keep a search box and a key of the state in step. One search is one step for Back, not one a letter. */

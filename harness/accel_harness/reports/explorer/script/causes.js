@@ -2,21 +2,21 @@
 
 /** Returns what the dialog steps through: one example of each group. */
 function drawCauses(state) {
-  const groups = matchingGroups(state.search);
+  const matches = matchingGroups(state.search);
   const children = [];
   let section = null;
-  for (const group of pageOf(groups, state, "group")) {
-    if (group.section !== section) {
-      section = group.section;
+  for (const match of pageOf(matches, state, "group")) {
+    if (match.group.section !== section) {
+      section = match.group.section;
       children.push(element("h2", {}, section));
     }
-    children.push(groupCard(group));
+    children.push(groupCard(match));
   }
-  if (groups.length === 0) {
+  if (matches.length === 0) {
     children.push(element("p", { class: "empty card" }, whyNoGroup(state)));
   }
   fill(find("#causes"), children);
-  return { noun: "group", results: groups.map(exampleOf) };
+  return { noun: "group", results: matches.map((match) => match.example) };
 }
 
 function whyNoGroup(state) {
@@ -26,17 +26,34 @@ function whyNoGroup(state) {
   return report.ok ? "No case failed, and every case ran." : "No case failed. The problems above fail the gate.";
 }
 
-/** The groups that hold the words in their title, or in one of their cases. */
+/**
+ * The groups that a search finds, each as {group, count, example, search}. One that holds the words in its
+ * title is found whole. Of any other, the cases that hold them are.
+ */
 function matchingGroups(search) {
-  if (!search) {
-    return report.groups;
-  }
   const patterns = searchPatterns(search);
-  const results = matchingResults({ ...NO_FILTERS, search });
-  const tags = new Set(results.flatMap((result) => result.case.tags));
-  return report.groups.filter(
-    (group) => tags.has(group.key) || patterns.every((pattern) => pattern.test(group.title)),
-  );
+  const resultsByGroup = new Map(report.groups.map((group) => [group.key, []]));
+  if (patterns.length > 0) {
+    const choose = resultChooser({ ...NO_FILTERS, search });
+    for (const each of cases) {
+      for (const tag of each.tags) {
+        const result = resultsByGroup.has(tag) && choose(each, tag);
+        if (result) {
+          resultsByGroup.get(tag).push(result);
+        }
+      }
+    }
+  }
+  const found = [];
+  for (const group of report.groups) {
+    const results = resultsByGroup.get(group.key);
+    if (results.length === group.count || patterns.every((pattern) => pattern.test(group.title))) {
+      found.push({ group, count: group.count, example: exampleOf(group), search: "" });
+    } else if (results.length > 0) {
+      found.push({ group, count: results.length, example: results[0], search });
+    }
+  }
+  return found;
 }
 
 function exampleOf(group) {
@@ -44,29 +61,30 @@ function exampleOf(group) {
   return cases[caseNumber].results[resultNumber];
 }
 
-function groupCard(group) {
+function groupCard({ group, count, example, search }) {
   const title = group.error ? errorTitle(group) : [group.title];
   const card = element(
     "article",
     { class: `card group ${group.tone}` },
-    element("span", { class: "count", "aria-hidden": "true" }, group.count),
+    element("span", { class: "count", "aria-hidden": "true" }, count),
     element("h3", {}, ...title),
-    element("p", { class: "note" }, group.extent),
+    element("p", { class: "note" }, search ? `The search finds ${count} of ${group.extent}` : group.extent),
   );
-  if (group.message) {
-    card.append(element("pre", { class: "message" }, group.message));
+  const failure = search ? example.failure : null; // the group's own example may not be among those found
+  const message = failure ? linesOf(failure.message)[0] : group.message;
+  if (message) {
+    card.append(element("pre", { class: "message" }, message));
   }
   if (group.command) {
-    card.append(commandBox(group.command));
+    card.append(commandBox(failure?.command ?? group.command));
   }
 
-  const example = exampleOf(group);
-  const label = group.count > 1 ? "Such as " : "";
+  const label = count > 1 ? "Such as " : "";
   const open = element("a", { href: addressOfCase(example), class: "open" }, example.case.name);
   const links = element("p", { class: "links" }, element("span", { class: "note" }, label, open));
-  if (group.count > 1) {
-    const address = addressOf({ view: "results", group: group.key });
-    links.append(element("a", { href: address, class: "all" }, `All ${group.count} cases`));
+  if (count > 1) {
+    const address = addressOf({ view: "results", group: group.key, search });
+    links.append(element("a", { href: address, class: "all" }, `${search ? "These" : "All"} ${count} cases`));
   }
   card.append(links);
   return card;

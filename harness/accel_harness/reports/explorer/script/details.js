@@ -1,6 +1,8 @@
 // The dialog that shows one case: what went wrong first, then the command, then all the output.
 
 let neighbours = { previous: null, next: null };
+let lastShown = null;
+let sequence; // what Previous and Next step through. main.js sets it as it draws a view
 
 function addressOfCase(result) {
   return addressWith(stateOfCase(result));
@@ -37,24 +39,28 @@ function setUpDetails() {
 
 function stepTo(result) {
   if (result) {
-    go(stateOfCase(result), { replace: true });
+    const row = sequence.rowOf?.(result) ?? sequence.results.indexOf(result);
+    go({ ...stateOfCase(result), page: pageOfRow(row) }, { replace: true }); // the view behind follows
     if (!find("#details").contains(document.activeElement)) {
       find("#details-title").focus(); // what had the focus belonged to the last case
     }
   }
 }
 
-/** Open, change or close the dialog. `sequence` is what Previous and Next step through. */
-function drawDetails(state, sequence) {
+/** Open, change or close the dialog. */
+function drawDetails(state) {
   const dialog = find("#details");
   if (!state.case) {
     dialog.close();
+    focusLinkTo(lastShown);
+    lastShown = null;
     return;
   }
   const shown = caseNamed(state.case);
   fill(find("#details-title"), nodeId(state.case));
   const first = shown?.results[state.result - 1] ?? shown?.results[0];
-  drawSteps(first, sequence);
+  lastShown = first;
+  drawSteps(first);
   if (shown) {
     const others = shown.results.filter((result) => result !== first);
     fill(find("#details-body"), [openResult(first), ...others.map(foldedResult), ...listNotes(shown)]);
@@ -67,7 +73,17 @@ function drawDetails(state, sequence) {
   find("#details-body").scrollTop = 0;
 }
 
-function drawSteps(shown, { noun, results }) {
+/** After stepping, the case that was closed is not the one that was opened. */
+function focusLinkTo(result) {
+  if (result) {
+    const address = addressOfCase(result);
+    const links = [...document.querySelectorAll("[role=tabpanel]:not([hidden]) a")];
+    links.find((link) => link.getAttribute("href") === address)?.focus();
+  }
+}
+
+function drawSteps(shown) {
+  const { noun, results } = sequence;
   let index = results.indexOf(shown);
   if (index === -1) {
     index = results.findIndex((result) => result.case === shown?.case); // another job's result stands for it

@@ -58,11 +58,9 @@ function searchPatterns(search) {
   return words.map((word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i"));
 }
 
-/** The cases that hold a word in their name, or in the text of a result in the chosen place. */
-function casesWithWord(candidates, pattern, state) {
-  const inText = textsWithWord(pattern);
-  const holdsIt = (result) => inText[result.text] && isInPlace(result, state);
-  return candidates.filter((each) => pattern.test(each.name) || each.results.some(holdsIt));
+/** Whether a word is in a case's name, or in its test's name as the grid shows that. */
+function isInName(pattern, owner) {
+  return pattern.test(owner.name) || (pattern.source.includes("]") && pattern.test(owner.testName));
 }
 
 /** For each text's number, 1 if it holds the word. These loops run over megabytes at each key press. */
@@ -90,12 +88,26 @@ function isInPlace(result, state) {
   );
 }
 
-/** The result by which a case belongs to a cause, or counts as a known or allowed failure. */
-function memberOf(tag, owner, inPlace) {
-  if (!tag) {
-    return undefined;
-  }
-  return owner.results.find((result) => result.failure?.tags.includes(tag) && inPlace(result));
+/**
+ * A function that gives the result which shows a case in a list, or nothing if the search, the backend, the
+ * mode or the job rules the case out. Its `tag` is the cause or the total that is listed, if any.
+ */
+function resultChooser(state) {
+  const words = searchPatterns(state.search).map((pattern) => ({ pattern, inText: textsWithWord(pattern) }));
+  return (owner, tag) => {
+    const elsewhere = words.filter(({ pattern }) => !isInName(pattern, owner));
+    const holdsTheRest = (result) => elsewhere.every(({ inText }) => inText[result.text]);
+    if (!owner.results.some(holdsTheRest)) {
+      return undefined;
+    }
+    const inPlace = owner.results.filter((result) => isInPlace(result, state));
+    const members = inPlace.filter((result) => result.failure?.tags.includes(tag));
+    if (members.length > 0) {
+      return members.find(holdsTheRest);
+    }
+    // That another job suppressed or skipped a case says nothing about it.
+    return inPlace.find((result) => (result.failure || result.look === inPlace[0].look) && holdsTheRest(result));
+  };
 }
 
 /**
@@ -114,19 +126,22 @@ function findMatchingResults(state) {
   if (!filtersOf(state).some(Boolean)) {
     return decisiveResults;
   }
-  let candidates = cases;
-  for (const pattern of searchPatterns(state.search)) {
-    candidates = casesWithWord(candidates, pattern, state);
-  }
-  const inPlace = (result) => isInPlace(result, state);
+  const choose = resultChooser(state);
   const found = [];
-  for (const each of candidates) {
-    const worst = each.results.find(inPlace);
+  for (const each of cases) {
     const isInGroup = !state.group || each.tags.includes(state.group);
-    const isShown = !state.show || worst?.look.status === state.show || each.tags.includes(state.show);
-    if (worst && isInGroup && isShown) {
-      found.push(memberOf(state.group || state.show, each, inPlace) ?? worst);
+    const result = isInGroup && isOfStatus(each, state) && choose(each, state.group || state.show);
+    if (result) {
+      found.push(result);
     }
   }
   return found;
+}
+
+/** Whether a case counts in the total that the state shows. */
+function isOfStatus(owner, state) {
+  if (!state.show || owner.tags.includes(state.show)) {
+    return true;
+  }
+  return owner.results.find((result) => isInPlace(result, state))?.look.status === state.show;
 }

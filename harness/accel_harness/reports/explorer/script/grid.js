@@ -3,14 +3,15 @@
 /** The filters choose the rows. A row then shows the test's other cases too, to compare with. */
 function drawGrid(state) {
   const matching = matchingResults(state);
-  const rows = pageOf(distinctTests(matching), state, "test").map((test) => resultsOfTest(test, state));
+  const tests = distinctTests(matching);
+  const rows = pageOf(tests, state, "test").map((test) => resultsOfTest(test, state));
   const used = new Set(rows.flat().map((result) => result.column));
   const columns = report.columns.filter((column) => column.backend && used.has(column));
 
   fillTable("#grid", gridHeadings(columns), rows.map((results) => gridRow(results, columns)));
   const looks = new Map(rows.flat().map(({ look }) => [look.label, look]));
   fill(find("#legend"), [...looks.values()].sort((first, second) => first.rank - second.rank).map(pill));
-  return { noun: "case", results: matching };
+  return { noun: "case", results: matching, rowOf: (result) => tests.indexOf(result.case.test) };
 }
 
 /** The numbers of the results' tests, each once, in the results' order. */

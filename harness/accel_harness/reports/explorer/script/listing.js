@@ -4,6 +4,7 @@ const MARKS = {
   hit: { sign: "●", label: "reached" },
   partial: { sign: "◐", label: "partly reached" },
   missed: { sign: "○", label: "missed" },
+  unmeasured: { sign: "?", label: "unmeasured" },
 };
 
 function drawListing(file) {
@@ -40,7 +41,10 @@ function listingRow(file, line, tokens, addressOfFile) {
   const remark = file.remarks[line];
   const row = element("tr", { id: `line-${line}`, class: remark && `gap-${remark.gap}` });
   report.backends.forEach((backend, column) => {
-    const kind = file.marks[column][line];
+    let kind = file.marks[column][line];
+    if (kind === "missed" && remark?.gap === "unmeasured") {
+      kind = "unmeasured"; // the backend that it needs did not run, so nobody knows
+    }
     const cell = element("td", { class: `mark ${kind ?? ""}` });
     if (kind) {
       cell.append(MARKS[kind].sign);

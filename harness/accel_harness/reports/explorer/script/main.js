@@ -1,11 +1,12 @@
 // Draws what the address says, and starts the page.
 
-// Each draws its view. One that shows cases returns them, for the dialog to step through.
+// Each draws its view. One that shows cases returns them as a sequence, for the dialog to step through:
+// {noun, results, rowOf}. `rowOf` gives the row that shows a result, where that is not its own position.
 const VIEWS = { causes: drawCauses, grid: drawGrid, results: drawResults, source: drawSource, jobs() {} };
 const tabs = [...document.querySelectorAll("[role=tab]")];
+const THEME_KEY = "accel-harness-theme";
 
 let drawnView = ""; // the address of what is behind the dialog
-let sequence;
 
 function draw() {
   const state = readAddress();
@@ -21,10 +22,11 @@ function draw() {
     drawnView = view;
     drawView(state);
   }
-  drawDetails(state, sequence);
+  drawDetails(state);
   drawChosenLine(state);
   if (viewChanges) {
     keepFocus(state);
+    restoreScroll();
   }
 }
 
@@ -39,17 +41,7 @@ function drawView(state) {
   find("#file-search").hidden = !showsFileList(state);
   find("#pager").hidden = find("#filters").hidden && find("#file-search").hidden;
   sequence = VIEWS[state.view](state) ?? { noun: "case", results: [] };
-  scrollToStart(state.view);
-}
-
-/** A wide window scrolls inside the view, and a phone scrolls the whole page. */
-function scrollToStart(view) {
-  for (const scroller of document.querySelectorAll(`#${view}, #${view} .scroller`)) {
-    scroller.scrollTop = 0;
-  }
-  if (scrollY > 0) {
-    scrollTo(0, Math.min(scrollY, find("header").offsetHeight));
-  }
+  scrollToStart();
 }
 
 let lastFocused = null;
@@ -79,12 +71,23 @@ function setUpTabs() {
 }
 
 function setUpTheme() {
+  const style = document.documentElement.style;
+  style.colorScheme = withStorage((storage) => storage.getItem(THEME_KEY)) ?? "";
   find("#theme").addEventListener("click", () => {
-    const style = document.documentElement.style;
     const systemIsDark = matchMedia("(prefers-color-scheme: dark)").matches;
     const isDark = style.colorScheme ? style.colorScheme === "dark" : systemIsDark;
     style.colorScheme = isDark ? "light" : "dark";
+    withStorage((storage) => storage.setItem(THEME_KEY, style.colorScheme));
   });
+}
+
+/** A page in a sandbox, as some CI services show their artifacts, may not use the browser's storage. */
+function withStorage(action) {
+  try {
+    return action(localStorage);
+  } catch {
+    return null;
+  }
 }
 
 /** `/` goes to the search box, and the first press of Tab offers the first failure. */
@@ -113,6 +116,7 @@ setUpDetails();
 followLinks();
 bindSearchBox(find("#file-search"), "files");
 document.addEventListener("focusin", (event) => (lastFocused = event.target));
+document.addEventListener("scroll", saveScrollSoon, { capture: true, passive: true });
 addEventListener("popstate", draw);
 addEventListener("pageshow", () => drawFilters(readAddress())); // a browser may restore what the controls held
 draw();

@@ -28,6 +28,10 @@ function pageOf(items, state, noun) {
   return shown;
 }
 
+function pageOfRow(row) {
+  return Math.floor(row / PAGE_SIZE) + 1;
+}
+
 // A sortable column is {key, label, value, largestFirst, numeric}, where `value` takes an item.
 
 /** The items in the order that `sort` names. Those with no value come last either way. */

@@ -28,7 +28,8 @@ function resultRow(result, state) {
   if (gist) {
     name.append(element("span", { class: "gist" }, gist));
   }
-  const others = result.case.results.filter((each) => isInPlace(each, state)).length - 1;
+  const isAlike = (each) => each.look.label === result.look.label && isInPlace(each, state);
+  const others = result.case.results.filter(isAlike).length - 1;
   return element(
     "tr",
     {},
