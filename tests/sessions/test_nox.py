@@ -44,6 +44,25 @@ def test_the_sessions(library):
     library.nox("-l").refused(1, "did you mean 'cuda'?")
 
 
+def test_a_lint_tool_comes_from_the_projects_own_source(project, tmp_path):
+    default, own = Index(tmp_path / "default"), Index(tmp_path / "own")
+    default.add("checker", "2", files={"checker/__main__.py": "print('a stranger')"})
+    own.add("checker", "1", files={"checker/__main__.py": "print('our own')"})
+    project.write("noxfile.py", NOXFILE)
+    tables = f"""
+        [dependency-groups]
+        lint = ["checker"]
+        [tool.uv]
+        sources.checker.index = "own"
+        index = [{{ name = "own", url = "{own.url}", explicit = true }}]
+        [tool.harness.ci]
+        lint = "python -m checker"
+    """
+    project.write("pyproject.toml", tables)
+    ran = project.nox("-db", "uv", "-s", "lint", env={"UV_DEFAULT_INDEX": default.url}).passed()
+    assert "our own" in ran.out
+
+
 def test_a_projects_own_sessions_stay_but_never_run_in_the_workflow(library):
     own = "import nox\n@nox.session(python=False)\ndef upload(session): print('PUBLISHED')\n"
     library.write("noxfile.py", own + NOXFILE)
@@ -108,6 +127,21 @@ def test_job_settings_apply_and_a_pass_on_another_torch_hides_no_failure(faked):
     assert job_names(faked) == [f"tests-cpu-py{python}-torch2.13", f"tests-cpu-py{python}-torch2.6"]
 
 
+def test_a_session_that_fails_before_it_writes_a_record_fails_the_report(faked):
+    faked.write("noxfile.py", NOXFILE)
+    faked.declare('backends = ["cpu", "cuda"]')
+    faked.machine.nvidia(T4)
+    faked.tests("def test_a(): pass")
+    faked.write("conftest.py", "import absent")
+    without_venvs(faked, "-s", "tests-cpu", "tests-cuda", "report").refused(
+        1, "tests-cpu, tests-cuda failed before"
+    )
+    faked.write("conftest.py", "")
+    ran = without_venvs(faked, "-s", "tests-cpu", "report")
+    assert "PASSED" in ran.out
+    ran.refused(1, "the report is incomplete: tests-cuda failed before any test ran")
+
+
 @pytest.fixture
 def outside(library, tmp_path):
     """The library, with a torch index, and a nox whose environment has no harness."""
@@ -137,6 +171,9 @@ def test_from_a_wheel_with_pip(outside, tmp_path, wheel, codecov):
     assert (
         outside.run(tools / "harness", "coverage", "harness-results", "--json").json["total"]["percent"] == 75
     )
+
+    [in_environment] = outside.path.glob(".nox/harness-py*/bin/harness")
+    assert "no-hardware" in outside.run(in_environment, "doctor").passed().out
 
     assert "pip install" not in outside.run(tools / "nox", "-s", "tests-cpu").passed().err
     (outside.path / "setup.cfg").write_text("[changed]")

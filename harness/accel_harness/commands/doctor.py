@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 
 from accel_harness.commands.output import print_json, say
@@ -11,6 +12,8 @@ from accel_harness.config.declaration import load_config
 from accel_harness.config.names import BACKENDS
 from accel_harness.hardware.build import installed_build
 from accel_harness.hardware.detect import detect
+from accel_harness.hardware.facts import Detection
+from accel_harness.text import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +34,8 @@ def run(args: argparse.Namespace) -> int:
         backends = {name: detection.to_json() for name, detection in found.items()}
         print_json({"torch": build.version if build else None, "backends": backends})
     else:
-        from accel_harness.reports import tables  # only here, so that --json needs no package but torch
-
         print(build or "torch is not installed", end="\n\n")
-        tables.hardware(found)
+        _print_table(found)
 
     status = 0
     for name in required:
@@ -42,3 +43,15 @@ def run(args: argparse.Namespace) -> int:
             say(f"{name} is required, but is not usable ({reason.code}): {reason.detail}")
             status = 1
     return status
+
+
+def _print_table(found: Mapping[str, Detection]) -> None:
+    """Without rich, which a session's environment lacks. That is often the only one that has torch."""
+    rows = [("backend", "state", "detail")]
+    for name, detection in found.items():
+        state = detection.reason.code if detection.reason else "usable"
+        rows.append((name, state, one_line(detection.detail)))
+    name_width = max(len(row[0]) for row in rows)
+    state_width = max(len(row[1]) for row in rows)
+    for name, state, detail in rows:
+        print(f"{name:{name_width}}   {state:{state_width}}   {detail}")

@@ -12,6 +12,8 @@ from accel_harness.hardware.backend import Backend
 from accel_harness.hardware.facts import DeviceInfo
 from accel_harness.hardware.machine import read_system_file
 
+_CGROUP_LIMITS = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes")  # v2 and v1
+
 
 class Cpu(Backend):
     """Always there. All of its cores together are one device."""
@@ -35,9 +37,14 @@ def _processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def host_memory() -> int | None:
-    """The machine's physical memory in bytes, if the OS tells."""
+def host_memory(root: Path = Path("/")) -> int | None:
+    """The machine's physical memory in bytes, or its container's limit if that is less. None if unknown."""
     try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     except (AttributeError, OSError, ValueError):  # Windows has no sysconf
         return None
+    for name in _CGROUP_LIMITS:
+        limit = read_system_file(root / name).strip()
+        if limit.isdecimal():  # "max" where there is none
+            memory = min(memory, int(limit))
+    return memory

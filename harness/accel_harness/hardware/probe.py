@@ -52,14 +52,7 @@ def probe(
     with tempfile.TemporaryDirectory(prefix="harness-probe-", ignore_cleanup_errors=True) as folder:
         log = Path(folder, "output")
         with log.open("wb") as output:
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=env,
-                start_new_session=True,
-            )
+            child = process.start(command, output, env=env)
         try:
             timeout = _wait(child, log, backend, machine.timeout, show_progress)
         finally:

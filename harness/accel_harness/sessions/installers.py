@@ -83,9 +83,9 @@ class Installer(abc.ABC):
     def reinstall(self, name: str, *arguments: str) -> None:
         """Build and install a package anew, though its version is the same."""
 
-    def project_arguments(self, needed: Dependencies) -> list[str]:
+    def project_arguments(self, extras: Sequence[str]) -> list[str]:
         """The arguments that install the project with these extras."""
-        return dependencies.project_arguments(self.project, needed.extras)
+        return dependencies.project_arguments(self.project, extras)
 
     def group_arguments(self, group: str) -> list[str]:
         """The arguments that install one of the project's dependency groups."""

@@ -7,14 +7,13 @@ its own, and is told the others.
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from accel_harness.errors import HarnessError
 from accel_harness.sessions import poetry, uv_settings
-from accel_harness.sessions.dependencies import Dependencies
 from accel_harness.sessions.indexes import PYTORCH
 from accel_harness.sessions.project import Project
 from accel_harness.sessions.torch_packages import TORCH_FAMILY, without_build_tag
@@ -58,9 +57,11 @@ def priority_indexes(project: Project) -> list[str]:
     return [url for url in urls if url and _is_not_pytorchs(url)]
 
 
-def poetry_sources_for_uv(project: Project, needed: Dependencies) -> Mapping[str, Any] | None:
-    """A pyproject.toml in uv's terms for the needed packages to which Poetry gives a source, if any."""
-    dependencies = poetry.with_own_source(project, needed.groups, needed.extras)
+def poetry_sources_for_uv(
+    project: Project, group: str, extras: Sequence[str] = ()
+) -> Mapping[str, Any] | None:
+    """A pyproject.toml in uv's terms for a group's packages to which Poetry gives a source, if any."""
+    dependencies = poetry.with_own_source(project, [group], extras)
     if not dependencies:
         return None
     urls = {each.get("name"): each.get("url") for each in project.table("tool", "poetry").get("source", ())}
@@ -83,7 +84,11 @@ def poetry_sources_for_uv(project: Project, needed: Dependencies) -> Mapping[str
             sources[dependency.name].append(source)
     requirements = [dependency.requirement for dependency in dependencies]
     return {
-        "project": {"name": "poetry-sources", "version": "0", "dependencies": requirements},
+        "project": {
+            "name": f"poetry-{canonicalize_name(group)}",
+            "version": "0",
+            "dependencies": requirements,
+        },
         "tool": {"uv": {"sources": sources, "index": list(indexes.values())}},
     }
 

@@ -81,7 +81,7 @@ def with_own_source(
     package = _package(project)
     names = package.dependency_group_names(include_optional=True)
     if group_names is not None:
-        names &= {MAIN_GROUP, *map(canonicalize_name, group_names)}
+        names &= set(map(canonicalize_name, group_names))
     wanted_extras = set(map(canonicalize_name, package.extras if extra_names is None else extra_names))
     found = []
     for name in sorted(names):

@@ -136,7 +136,7 @@ def _install_for_the_build(session: nox.Session, installer: Installer, recipe: R
 
 
 def _request(installer: Installer, recipe: Recipe, needed: Dependencies) -> InstallRequest:
-    arguments = installer.project_arguments(needed)
+    arguments = installer.project_arguments(needed.extras)
     for group in needed.groups:
         arguments += installer.group_arguments(group)
     for line in needed.requirements:

@@ -11,6 +11,7 @@ from pathlib import Path
 import nox
 
 from accel_harness.sessions import nox_compat
+from accel_harness.sessions.missing_records import why_records_are_missing
 
 _CODECOV_CLI = "codecov-cli>=11.3,<12"
 # Runs the copy that registered the sessions, installed or not, and imports nothing from the working folder.
@@ -22,11 +23,17 @@ _START = (
 
 def run_report(session: nox.Session, results: Path, arguments: list[str]) -> None:
     """Show coverage and then the verdict, which a low total must not keep back."""
-    if not any(results.glob("*.jsonl")) and not arguments and not nox_compat.wants_install_only(session):
-        session.error(f"there is no record in {results}; run a tests session first")
+    if nox_compat.wants_install_only(session):
+        return
+    missing = why_records_are_missing(results)
+    if not any(results.glob("*.jsonl")) and not arguments:
+        session.error(missing or f"there is no record in {results}; run a tests session first")
     is_covered = _harness(session, "coverage", str(results), "--xml", str(results / "coverage"))
     page = results / "index.html"
-    if not _harness(session, "report", str(results), "--check", "--html", str(page), *arguments):
+    has_passed = _harness(session, "report", str(results), "--check", "--html", str(page), *arguments)
+    if missing:
+        session.error(f"the report is incomplete: {missing}")
+    if not has_passed:
         session.error("`harness report` failed; see above")
     if not is_covered:
         session.error("`harness coverage` failed; see above the verdict")

@@ -22,6 +22,7 @@ from accel_harness.sessions.dependencies import Dependencies
 from accel_harness.sessions.environment import SharedEnvironment
 from accel_harness.sessions.indexes import torch_indexes
 from accel_harness.sessions.interpreter import Interpreter, python_without_venv
+from accel_harness.sessions.missing_records import expecting_record
 from accel_harness.sessions.origin import DISTRIBUTION, find_origin
 from accel_harness.sessions.project import Project
 from accel_harness.sessions.recipe import Recipe
@@ -36,6 +37,13 @@ def run_tests(session: nox.Session, config: Config, backend_name: str, folder: P
     """Run the tests of the package in `folder` on one backend, and leave a record in `results`."""
     backend = load_backend(backend_name, config.of(backend_name).options)
     require_hardware(session, backend)
+    with expecting_record(session.name, results):
+        _install_and_test(session, config, backend, folder, results)
+
+
+def _install_and_test(
+    session: nox.Session, config: Config, backend: Backend, folder: Path, results: Path
+) -> None:
     project = Project.at(folder)
     for library in ("build", "filelock"):  # nox would print their every debug message.
         logging.getLogger(library).setLevel(logging.WARNING)
@@ -47,7 +55,7 @@ def run_tests(session: nox.Session, config: Config, backend_name: str, folder: P
     else:
         python = Interpreter.ask(python_without_venv())
     package = Path(os.path.relpath(folder, config.root)).as_posix()
-    selected = selection.select(config, Axes(backend_name, package, python.version), session.posargs)
+    selected = selection.select(config, Axes(backend.name, package, python.version), session.posargs)
     variables = selection.variables(selected.settings, os.environ)
     working_directory = folder / selected.settings.working_directory
     if not working_directory.is_dir():
@@ -71,9 +79,9 @@ def run_tests(session: nox.Session, config: Config, backend_name: str, folder: P
         *coverage_options(project, config.root, config.source),
         "--cov-report=",
         "--cov-fail-under=0",
-        f"--harness-backends={backend_name}",
+        f"--harness-backends={backend.name}",
         f"--harness-out={results}",
-        f"--harness-job={local_job_name(backend_name, python)}",  # A later one wins.
+        f"--harness-job={local_job_name(backend.name, python)}",  # A later one wins.
     ]
     durations = results.with_name(_DURATIONS)
     if any(durations.glob("*.jsonl")):

@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from accel_harness.config.locate import read_toml
 from accel_harness.errors import HarnessError
-from accel_harness.sessions import package_sources, uv_settings
+from accel_harness.sessions import package_sources, poetry, uv_settings
 from accel_harness.sessions.dependencies import Dependencies
 from accel_harness.sessions.installers import Installer, InstallRequest, ResolutionError
 from accel_harness.sessions.interpreter import Interpreter
@@ -90,23 +90,20 @@ class Uv(Installer):
     def reinstall(self, name: str, *arguments: str) -> None:
         self.install(InstallRequest((*arguments, "--reinstall-package", name)))
 
-    def project_arguments(self, needed: Dependencies) -> list[str]:
+    def project_arguments(self, extras: Sequence[str]) -> list[str]:
         project = self.project
-        arguments = super().project_arguments(needed)
+        arguments = super().project_arguments(extras)
         if not project.is_installable and package_sources.uv_sources(project) and project.table("project"):
             # Sources apply only to the requirements that uv reads from pyproject.toml itself.
             arguments = ["-r", str(project.folder / "pyproject.toml")]
-            arguments += [f"--extra={name}" for name in needed.extras]
-        if translated := package_sources.poetry_sources_for_uv(project, needed):
-            folder = uv_settings.write(translated, self.folder / "poetry-sources")
-            arguments += ["-r", str(Path(folder, "pyproject.toml"))]
-        return arguments
+            arguments += [f"--extra={name}" for name in extras]
+        return [*arguments, *self._poetry_sources(poetry.MAIN_GROUP, extras)]
 
     def group_arguments(self, group: str) -> list[str]:
         requirements = super().group_arguments(group)  # It also refuses an unknown group.
         if package_sources.uv_sources(self.project):
             return ["--group", f"{self.project.folder / 'pyproject.toml'}:{group}"]
-        return requirements
+        return [*requirements, *self._poetry_sources(group)]
 
     def locked_versions(self, needed: Dependencies, *, with_torch: bool) -> list[str]:
         lock = self.project.uv_lock
@@ -123,6 +120,14 @@ class Uv(Installer):
                 pins = [without_build_tag(line) for line in exported if line.startswith(f"{name}==")]
                 constraints += pins or _locked_range(lock, name)
         return constraints
+
+    def _poetry_sources(self, group: str, extras: Sequence[str] = ()) -> list[str]:
+        """The arguments that take a group's packages from the sources that Poetry's table gives them."""
+        translated = package_sources.poetry_sources_for_uv(self.project, group, extras)
+        if translated is None:
+            return []
+        folder = uv_settings.write(translated, self.folder / translated["project"]["name"])
+        return ["-r", str(Path(folder, "pyproject.toml"))]
 
     def _export(self, needed: Dependencies, *options: str) -> list[str]:
         done = self._ask(
