@@ -116,7 +116,8 @@ def test_mistakes_name_the_file_and_the_key(load, tmp_path, text, message):
         (f"{'a' * 500_000} = 1", "unknown key 'aaa"),
         (f"ci.env.{'a' * 500_000} = []", "expected a string"),
         (f"ci.shards = {'9' * 5000}x", "pyproject.toml: "),
-        (f"ci.steps.uses = '{'/' * 500_000}'", "expected owner/action@version"),
+        (f"ci.steps.uses = '{'/' * 60_000}'", "expected owner/action@version"),
+        (f"ci.args = '{'a' * 500_000}'", "the limit is 65,536"),
     ],
     ids=lambda value: value[:20],
 )

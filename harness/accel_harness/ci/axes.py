@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -25,9 +26,13 @@ class MatrixPoint:
     suite: str | None = None
 
 
-def packages(config: Config) -> dict[str, str]:
+def packages(config: Config) -> Mapping[str, str]:
     """Each package's folder, with its short name. The root alone has none."""
-    folders = config.ci.packages
+    return _short_names(config.ci.packages)
+
+
+@functools.cache  # Each point of the matrix asks several times.
+def _short_names(folders: tuple[str, ...]) -> Mapping[str, str]:
     if folders == (".",):
         return {".": ""}
     names = {folder: PurePosixPath(folder).name or "root" for folder in folders}

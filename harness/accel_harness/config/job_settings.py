@@ -136,7 +136,7 @@ def _condition(value: object) -> str:
 def _arguments(value: object) -> tuple[str, ...]:
     """A lone string is split as a shell would split it."""
     if isinstance(value, str):
-        value = shlex.split(value)
+        value = shlex.split(schema.text(value))
     return schema.list_of(_literal)(value)
 
 

@@ -16,6 +16,7 @@ from accel_harness.text import shortened
 T = TypeVar("T")
 Reader = Callable[[Any], object]
 
+_LONGEST_TEXT = 65_536
 _MOST_TABLES = 256  # in one list, since every job is compared with each
 
 # Keys that people carry over from a workflow of their own, each with the key that says it here.
@@ -59,6 +60,8 @@ def text(value: object) -> str:
     """Read a string, without the spaces around it."""
     if not isinstance(value, str):
         raise wrong_type("a string", value)
+    if len(value) > _LONGEST_TEXT:
+        raise HarnessError(f"it has {len(value):,} characters, and the limit is {_LONGEST_TEXT:,}")
     return value.strip()
 
 
