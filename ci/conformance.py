@@ -1,7 +1,8 @@
 """Run PyTorch's own CUDA tests on simcuda, and compare the outcomes with conformance-expected.toml.
 
-It exits 1 if a test fails or meets a limit without being on that list, or is on it and no longer does. A run that
-was stopped goes on from where it was. The tests need expecttest, hypothesis, numpy, pytest and scipy.
+It exits 1 if a test fails or meets a limit without being on that list, or is on it and no longer does. A run
+that was stopped goes on from where it was. The tests need expecttest, hypothesis, numpy, psutil, pytest and
+scipy.
 """
 
 import argparse
@@ -9,18 +10,19 @@ import json
 import re
 import subprocess
 import sys
-import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import conformance_worker
+import tomllib
 from conformance_worker import read_results
 
 EXPECTED = Path(__file__).with_name("conformance-expected.toml")
 FILES = """
     test_torch.py test_cuda.py test_cuda_multigpu.py test_nn.py test_transformers.py test_linalg.py
-    test_matmul_cuda.py test_nestedtensor.py test_native_mha.py test_autograd.py test_autocast.py test_dlpack.py
+    test_matmul_cuda.py test_nestedtensor.py test_native_mha.py test_autograd.py
+    test_autocast.py test_dlpack.py
     test_reductions.py test_indexing.py test_scatter_gather_ops.py test_shape_ops.py test_sort_and_select.py
     test_view_ops.py test_tensor_creation_ops.py test_type_promotion.py test_binary_ufuncs.py
     test_unary_ufuncs.py test_spectral_ops.py test_complex.py test_foreach.py test_optim.py test_sparse.py

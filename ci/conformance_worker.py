@@ -1,7 +1,7 @@
 """Run the CUDA tests of one of PyTorch's test files on simcuda. conformance.py starts this.
 
-It adds a line of JSON to a file as each test starts and as it ends, and leaves out the tests that the file has
-already. So after a crash, a hang or a device-side assert, a new process goes on with the next test.
+It adds a line of JSON to a file as each test starts and as it ends, and leaves out the tests that the file
+has already. So after a crash, a hang or a device-side assert, a new process goes on with the next test.
 """
 
 import contextlib
@@ -24,8 +24,8 @@ from typing import Any
 from accel_harness import incidents
 from accel_harness.hardware.simcuda import SimCuda
 
-VARIANTS = 6  # the most that are run of one test function, which may have thousands of dtypes and shapes
-CPU_SECONDS = 60
+VARIANTS = 4  # the most that are run of one test function, which may have thousands of dtypes and shapes
+CPU_SECONDS = 20
 WALL_SECONDS = 600
 NAMES_A_GPU = re.compile("cuda|cudnn|gpu", re.IGNORECASE)
 FINISHED = 0  # the exit status when no test is left

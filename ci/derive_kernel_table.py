@@ -10,7 +10,6 @@ checks on real GPUs. OpInfo speaks of functions such as `einsum`, and the simula
 """
 
 import contextlib
-import json
 import sys
 import warnings
 from collections import defaultdict
@@ -32,7 +31,8 @@ from torch.utils._pytree import tree_leaves  # noqa: E402
 
 from accel_harness.sim.cuda import installation  # noqa: E402
 from accel_harness.sim.cuda.calls import Call, Proceed  # noqa: E402
-from accel_harness.sim.shared import kernel_table, wider_dtypes  # noqa: E402
+from accel_harness.sim.facts import rows  # noqa: E402
+from accel_harness.sim.shared import op_table, wider_dtypes  # noqa: E402
 
 Use = tuple[str, torch.dtype]  # a key of the table, and a dtype
 
@@ -46,6 +46,7 @@ PARTLY_REFUSED = {
     "_scaled_mm": None,  # it depends on both operands: see cuda_rules/capability.py
     "_scaled_mm_v2": None,
 }
+ASSUMED = "assumed: no sample of OpInfo reaches these, and nearly every kernel of CUDA's takes 16-bit floats"
 # These have no entry in OpInfo, and CUDA has one template for them and for an op that has.
 SAME_KERNEL = {
     "_upsample_bilinear2d_aa": "_upsample_bicubic2d_aa",
@@ -108,8 +109,9 @@ class Tracer:
 
     def watch(self, call: Call, proceed: Proceed) -> Any:
         """The handler for every op."""
-        family = kernel_table.family_of(call.name)
-        key = family if call.argument("reduce") is None else f"{family} reduce={call.argument('reduce')}"
+        family = op_table.family_of(call.name)
+        reduction = call.optional_argument("reduce")
+        key = family if reduction is None else f"{family} reduce={reduction}"
         dtypes = [tensor.dtype for tensor in call.tensors()]
         if dtypes:
             self._reached.add((key, dtypes[0]))
@@ -181,22 +183,42 @@ class Evidence:
     def not_in_opinfo(self, functions: dict[str, set[str]]) -> list[str]:
         """The families with kernels of their own for both devices that no sample has reached."""
         reached = {key.partition(" ")[0] for key, _ in self.cleared | self.suspected}
-        both = {kernel_table.family_of(name) for name, keys in functions.items() if {"CPU", "CUDA"} <= keys}
+        both = {op_table.family_of(name) for name, keys in functions.items() if {"CPU", "CUDA"} <= keys}
         return sorted(family for family in both - reached if not family.startswith("_foreach_"))
 
 
-def by_op(uses: set[Use]) -> dict[str, str]:
-    """The form in which the table stores them."""
-    names = defaultdict(set)
+def as_rows(uses: set[Use]) -> list[dict[str, Any]]:
+    """A row for each set of dtypes and form of call, with the ops that share them."""
+    dtypes_by_key = defaultdict(set)
     for key, dtype in uses:
         for each in {key, SAME_KERNEL.get(key, key)}:
-            names[each].add(str(dtype).removeprefix("torch."))
-    return {key: " ".join(sorted(names[key])) for key in sorted(names)}
+            dtypes_by_key[each].add(str(dtype).removeprefix("torch."))
+    families = defaultdict(list)
+    for key, dtypes in sorted(dtypes_by_key.items()):
+        family, _, form = key.partition(" ")
+        families[" ".join(sorted(dtypes)), form].append(family)
+
+    found = []
+    for (dtypes, form), ops in families.items():
+        row = {"ops": " ".join(ops), "value": dtypes}
+        if form:
+            argument, _, value = form.partition("=")
+            row["when"] = {argument: [int(value) if value.isdigit() else value]}
+        found.append(row | {"source": "OpInfo's dtypesIfCUDA"})
+    return found
+
+
+def overload_name(op: str) -> str:
+    """What a row calls one overload."""
+    name = op.removeprefix("aten::")
+    return name if "." in name else f"{name}.default"
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    kernel_table.for_this_torch = kernel_table.KernelTable  # start from an empty table
+    table = op_table.OpTable()  # without the rows that are being derived
+    table.read(rows.FOLDER / "ops.toml")
+    op_table.for_this_torch = lambda: table
     options = CudaOptions(str(shim_build.default_cache()), capability=(9, 0))
     tracer = Tracer()
     installation.install(options, SHIM.library).watch(tracer.watch)
@@ -210,18 +232,28 @@ def main() -> None:
     functions = native_functions()
     cpu_only = sorted(name for name, keys in functions.items() if is_cpu_only(keys))
     cuda_lacks = evidence.cuda_lacks(ops)
-    no_kernel = set(map(kernel_table.family_of, cpu_only))
+    no_kernel = set(map(op_table.family_of, cpu_only))
     narrowed = {(PARTLY_REFUSED.get(key, key), dtype) for key, dtype in cuda_lacks if key not in no_kernel}
-    table = {
-        "derived_from": torch.__version__,
-        "cpu_only": cpu_only,
-        "cuda_lacks": by_op({(key, dtype) for key, dtype in narrowed if key is not None}),
-        "cpu_lacks": by_op(evidence.cpu_lacks),
-        "not_in_opinfo": " ".join(evidence.not_in_opinfo(functions)),
+    lacking_families = {family for family, _ in evidence.cpu_lacks}
+    unreached = [family for family in evidence.not_in_opinfo(functions) if family not in lacking_families]
+    sections = {
+        "cpu_only": [
+            {
+                "ops": " ".join(map(overload_name, cpu_only)),
+                "value": True,
+                "source": "native/native_functions.yaml",
+            }
+        ],
+        "missing_dtypes": as_rows({(key, dtype) for key, dtype in narrowed if key is not None}),
+        "extra_dtypes": [
+            *as_rows(evidence.cpu_lacks),
+            {"ops": " ".join(unreached), "value": "bfloat16 float16", "source": ASSUMED},
+        ],
     }
-    major, minor = kernel_table.release_of(torch.__version__)
-    file = kernel_table.FOLDER / f"{major}.{minor}.json"
-    file.write_text(json.dumps(table, indent=2) + "\n", encoding="utf-8")
+    major, minor = rows.release_of(torch.__version__)
+    file = rows.DERIVED_FOLDER / f"{major}.{minor}.toml"
+    comment = f"ci/derive-kernel-table wrote this, on torch {torch.__version__}. See ../ops.toml."
+    rows.write_rows(file, comment, sections)
     print(f"Wrote {file}", file=sys.stderr)
 
 

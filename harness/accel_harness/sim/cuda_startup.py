@@ -132,8 +132,9 @@ def _install() -> None:
     options = CudaOptions.from_environment()
     if options is None:
         return
-    from accel_harness.sim import cuda_rules
+    from accel_harness.sim import cuda_rules, races
     from accel_harness.sim.cuda import installation
 
     _Process.cuda = installation.install(options, shim_build.ensure_built(Path(options.cache)).library)
     cuda_rules.install(_Process.cuda)
+    races.install(_Process.cuda)

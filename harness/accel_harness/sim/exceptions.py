@@ -12,6 +12,10 @@ class Unavailable(Exception):  # noqa: N818
     """The simulator cannot be installed in this process."""
 
 
+class UnknownNameError(Exception):
+    """A table, a rule or a patch names an op, an argument or an attribute that this torch does not have."""
+
+
 # Not a RuntimeError: `pytest.raises(RuntimeError)` must not pass because of a limit of the simulator.
 class Unsupported(Exception):  # noqa: N818
     """The code under test did something that a GPU can do and the simulator cannot. `limit` makes one."""

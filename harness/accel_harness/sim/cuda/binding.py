@@ -14,8 +14,10 @@ from accel_harness.sim.exceptions import tensor_limit
 
 __tracebackhide__ = True
 
+SHIM_NAMESPACE = "harness_simcuda"  # of the ops through which the shim calls Python
 
-class Ledger(NamedTuple):
+
+class MemoryStats(NamedTuple):
     """What one device holds now, has held at most, and has ever been asked for."""
 
     bytes: int
@@ -63,24 +65,23 @@ class Shim:
         self.reset_peaks = declare("reset_peaks", None, c_int)
         self.set_memory_limit = declare("set_memory_limit", None, c_int, c_int64)
 
-        self.take_op = declare("take_op", None, c_char_p)
-        self.take_view_op = declare("take_view_op", None, c_char_p)
+        self.register_native_kernel = declare("register_native_kernel", None, c_char_p)
+        self.register_view_kernel = declare("register_view_kernel", None, c_char_p)
         self.set_plan = declare(
-            "set_plan", None, c_char_p, c_char_p, c_void_p, c_int, c_bool, c_uint64, c_uint64, c_uint64
+            "set_plan", None, c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, *[c_uint64] * 3
         )
-        self.decline_everything = declare("decline_everything", None, c_bool)
-        self.decline_side_streams = declare("decline_side_streams", None, c_bool)
-        self.declined_calls = declare("declined_calls", c_int64)
+        self.force_python_kernel = declare("force_python_kernel", None, c_bool)
+        self.force_python_on_side_streams = declare("force_python_on_side_streams", None, c_bool)
+        self.python_fallbacks = declare("python_fallbacks", c_int64)
 
         self.advance_clock = declare("advance_clock", c_int64)
         self.host_waited_at = declare("host_waited_at", c_int64, c_int)
-        self.mark_waiting_op = declare("mark_waiting_op", None, c_char_p)
         self.report_waits = declare("report_waits", None, c_bool)
         self.allow_lines = declare("allow_lines", None, c_int64, c_int64)
 
         self._read_history = declare("read_history", None, c_void_p, c_void_p)
         self._resolve = declare("resolve", c_int, c_int)
-        self._read_ledger = declare("read_ledger", None, c_int, c_void_p)
+        self._read_memory_stats = declare("read_memory_stats", None, c_int, c_void_p)
         self._dtype_bit = declare("dtype_bit", c_uint64, c_void_p)
         self._twin_of = declare("twin_of", py_object, c_void_p)
         self._lift = declare("lift", py_object, c_void_p, c_int)
@@ -100,11 +101,11 @@ class Shim:
         """The device that an index names; None names the current one. Raises if there is no such device."""
         return int(self._resolve(-1 if index is None else index))
 
-    def ledger(self, index: int) -> Ledger:
+    def memory_stats(self, index: int) -> MemoryStats:
         """A device's memory figures."""
-        figures = (c_int64 * len(Ledger._fields))()
-        self._read_ledger(index, figures)
-        return Ledger(*figures)
+        figures = (c_int64 * len(MemoryStats._fields))()
+        self._read_memory_stats(index, figures)
+        return MemoryStats(*figures)
 
     def history(self, tensor: Tensor) -> History:
         """What the default stream has done to a dense cuda tensor's storage."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 
+from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator, argument, tensors_in
 
 __tracebackhide__ = True
@@ -27,15 +28,27 @@ class Call:
         """The op's full name, such as `aten::add.Tensor`."""
         return self.op.name
 
+    def has(self, name: str) -> bool:
+        """Whether the op's schema has an argument of this name."""
+        return name in self.op.slots
+
     def argument(self, name: str) -> Any:
-        """The argument that the schema calls `name`, or its default. None if the op has no such argument."""
+        """The argument that the schema calls `name`, or its default. An unknown name is an error."""
         for position, declared in enumerate(self.op.declared):
             if declared.name != name:
                 continue
             if not declared.kwarg_only and position < len(self.args):
                 return self.args[position]
             return self.kwargs.get(name, declared.default_value)
-        return None
+        raise UnknownNameError(f"{self.name} has no argument named {name!r}")
+
+    def optional_argument(self, name: str) -> Any:
+        """The same, or None, for a handler of several ops of which only some have the argument."""
+        return self.argument(name) if self.has(name) else None
+
+    def matches(self, when: Mapping[str, list[object]]) -> bool:
+        """Whether each of some arguments has one of the values that are listed for it."""
+        return all(self.optional_argument(name) in values for name, values in when.items())
 
     def replacing(self, /, **values: Any) -> Call:
         """The same call with other values for some arguments, by their names in the schema."""

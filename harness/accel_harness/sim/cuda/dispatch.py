@@ -8,17 +8,17 @@ from functools import partial
 from typing import Any
 
 from accel_harness.sim.cuda import plans
-from accel_harness.sim.cuda.binding import Shim
+from accel_harness.sim.cuda.binding import SHIM_NAMESPACE, Shim
 from accel_harness.sim.cuda.calls import Call, Handler, Proceed, run_through
 from accel_harness.sim.cuda.plans import Interception
+from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.shared.kernel import Kernel
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator
-from accel_harness.sim.shared.private import C, define_op, register_kernel, untraced
 from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op, register_kernel
 
 __tracebackhide__ = True
 
-SHIM_NAMESPACE = "harness_simcuda"  # of the ops through which the shim calls Python
 _PYTHON_KERNEL_KEY = "IPU"  # as in shim/kernel.h
 
 
@@ -29,15 +29,16 @@ class _Thread(threading.local):
 class CudaKernel(Kernel):
     """The shared kernel, as the second choice after the native one.
 
-    `take` puts the native kernel on an op, which costs next to nothing. At the op's first call the shim
-    asks for `_prepare`, which studies the op and sends its plan. Calls that the plan rules out arrive in
-    `execute`, and pass through the watchers and the op's own handlers on their way to `compute`.
+    Registering the native kernel for an op costs next to nothing. At the op's first call the shim asks for
+    `_prepare`, which studies the op and sends its plan. Calls that the plan rules out arrive in `execute`,
+    and pass through the watchers and the op's own handlers on their way to `compute`.
     """
 
-    def __init__(self, simulator: Simulator, shim: Shim) -> None:
+    def __init__(self, simulator: Simulator, shim: Shim, lines: SourceLines) -> None:
         super().__init__(simulator)
+        self._lines = lines
         self._shim = shim
-        self._taken: set[str] = set()
+        self._registered: set[str] = set()
         self._prepared: set[str] = set()
         self._preparing = threading.RLock()
         self._interceptions: defaultdict[str, list[Interception]] = defaultdict(list)
@@ -49,15 +50,15 @@ class CudaKernel(Kernel):
         self._thread = _Thread()
         define_op(SHIM_NAMESPACE, "prepare(str name) -> ()", self._prepare)
 
-    def take(self, name: str) -> None:
+    def register_native_kernel(self, name: str) -> None:
         """Put the native kernel on an op of aten, in the place of whatever it has for CUDA."""
-        if name not in self._taken:
-            self._taken.add(name)
-            self._shim.take_op(name.encode())
+        if name not in self._registered:
+            self._registered.add(name)
+            self._shim.register_native_kernel(name.encode())
 
     def intercept(self, name: str, interception: Interception) -> None:
         """Add a handler to one op, outside those that it has."""
-        self.take(name)
+        self.register_native_kernel(name)
         self._interceptions[name].insert(0, interception)
         if name in self._prepared:
             self._send_plan(name)
@@ -84,17 +85,17 @@ class CudaKernel(Kernel):
         """Send every op to Python and through a handler, until `unwatch`."""
         if handler not in self._watchers:
             self._watchers = (handler, *self._watchers)
-        self._shim.decline_everything(True)
+        self._shim.force_python_kernel(True)
 
     def unwatch(self, handler: Handler) -> None:
         """End a `watch`. After the last one, the native kernel is back."""
         self._watchers = tuple(other for other in self._watchers if other != handler)
-        self._shim.decline_everything(bool(self._watchers))
+        self._shim.force_python_kernel(bool(self._watchers))
 
     def watch_side_streams(self, handler: Handler) -> None:
         """Send through a handler every op of a thread whose current stream is not a default one."""
         self._side_stream_watchers = (handler, *self._side_stream_watchers)
-        self._shim.decline_side_streams(True)
+        self._shim.force_python_on_side_streams(True)
 
     def is_watched(self) -> bool:
         """Whether a watcher would see this thread's next op."""
@@ -111,7 +112,7 @@ class CudaKernel(Kernel):
             self._thread.unwatched = before
 
     def execute(self, op: Operator, args: Args, kwargs: Kwargs) -> Any:
-        """Compute a call that the native kernel has declined."""
+        """Compute a call that the native kernel has left to Python."""
         return self.handle(Call(op, args, kwargs), self._compute_call)
 
     def handle(self, call: Call, last: Proceed) -> Any:
@@ -122,10 +123,14 @@ class CudaKernel(Kernel):
             handlers += self._for_extensions
 
         watchers = self._active_watchers()
-        if not watchers:
-            return run_through(handlers, last, call)
-        with self.unwatched():
-            return run_through([*watchers, *handlers], last, call)
+        try:
+            if not watchers:
+                return run_through(handlers, last, call)
+            with self.unwatched():
+                return run_through([*watchers, *handlers], last, call)
+        except Exception as error:
+            self._lines.name_the_forward_line(error)
+            raise
 
     def _active_watchers(self) -> tuple[Handler, ...]:
         if self._thread.unwatched:
@@ -139,12 +144,12 @@ class CudaKernel(Kernel):
         _require_memory(call)
         return self.compute(call.op, call.args, call.kwargs)
 
-    @untraced
+    @called_by_torch
     def _run_composite(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         with C.DisableTorchFunction():
             return run_through(self._for_composites[name], decompose, Call(self.operator(name), args, kwargs))
 
-    @untraced
+    @called_by_torch
     def _prepare(self, name: str) -> None:
         with self._preparing:
             if name not in self._prepared:
@@ -159,9 +164,8 @@ class CudaKernel(Kernel):
 
 def _require_memory(call: Call) -> None:
     """Refuse a tensor whose storage was resized to nothing, as FSDP does. The CPU's kernel would crash."""
-    name = call.op.base_name
-    if name.endswith("_like") or name.startswith(("new_", "resize_")):
-        return  # these read only its shape
+    if not call.op.reads_values:
+        return
     for tensor in call.tensors():
         is_dense = tensor.is_cuda and C._has_storage(tensor)
         if is_dense and not tensor.untyped_storage().nbytes() and C.TensorBase.numel(tensor):

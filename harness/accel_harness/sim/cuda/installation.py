@@ -20,42 +20,49 @@ from accel_harness.sim.cuda.api import (
     sync_debug,
     unsupported_api,
 )
-from accel_harness.sim.cuda.binding import Shim
+from accel_harness.sim.cuda.binding import SHIM_NAMESPACE, Shim
 from accel_harness.sim.cuda.cuda_options import NAME, CudaOptions
-from accel_harness.sim.cuda.dispatch import SHIM_NAMESPACE, CudaKernel
+from accel_harness.sim.cuda.dispatch import CudaKernel
 from accel_harness.sim.cuda.ops import (
     collectives,
     compiled_kernels,
     cuda_forms,
-    half_convolutions,
+    half_precision,
     recurrent,
     sparse,
     sync_batch_norm,
 )
 from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.cuda.triton_support import watch as triton_watch
 from accel_harness.sim.shared import inductor, op_selection, refusals, special_kernels, storages, stream_exit
-from accel_harness.sim.shared.private import (
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import (
     C,
+    called_by_torch,
     define_op,
     has_kernel,
     op_names,
     register_fallback,
     register_kernel,
-    untraced,
 )
-from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.tracebacks import drop_own_frames
 
 __tracebackhide__ = True
 
 
-class Engine(C._ImperativeEngine):  # type: ignore[misc]
+class CallingThreadEngine(C._ImperativeEngine):  # type: ignore[misc]
     """Runs backward on the calling thread. Coverage and debuggers cannot see torch's device threads."""
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
         """What `Tensor.backward` and `torch.autograd.grad` call."""
-        with torch.autograd.set_multithreading_enabled(False):
-            return super().run_backward(*args, **kwargs)
+        try:
+            with torch.autograd.set_multithreading_enabled(False):
+                return super().run_backward(*args, **kwargs)
+        except Exception as error:
+            drop_own_frames(error)
+            raise
 
 
 def install(options: CudaOptions, library: Path) -> SimulatedCuda:
@@ -63,31 +70,33 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
     shim = Shim(library)
     shim.install()
     simulator = _simulator(shim)
-    cuda = SimulatedCuda(options, shim, CudaKernel(simulator, shim))
+    lines = SourceLines(shim)
+    cuda = SimulatedCuda(options, shim, CudaKernel(simulator, shim, lines), lines)
+    cuda.observe(lines)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of each kernel that is replaced
         _register_kernels(cuda)
-    _supply_api(cuda)
+    _patch_api(cuda)
     define_op(SHIM_NAMESPACE, "first_allocation() -> ()", _note_device_use)
 
-    storages.patch(simulator)
-    stream_exit.patch("cuda")
-    torch.autograd.Variable._execution_engine = Engine()
-    inductor.Inductor.__call__ = inductor.stand_in_for("cuda")
+    storages.install(simulator)
+    stream_exit.install("cuda")
+    patch("torch.autograd.Variable", _execution_engine=CallingThreadEngine())
+    patch("torch._TorchCompileInductorWrapper", __call__=inductor.stand_in_for("cuda"))
     torch.backends.mha.set_fastpath_enabled(False)  # a masked TransformerEncoder's builds nested tensors
     C._jit_override_can_fuse_on_gpu(False)  # TorchScript's fuser would generate a GPU's code
     _quiet_false_alarms()
     return cuda
 
 
-@untraced
+@called_by_torch
 def _note_device_use() -> None:
     incidents.record(incidents.Kind.DEVICE_USE)
 
 
 def _quiet_false_alarms() -> None:
     """Two warnings that are about the machine, and would not be given on the one that a suite expects."""
-    torch.random._fork_rng_warned_already = True  # that several GPUs are slow to start
+    patch("torch.random", _fork_rng_warned_already=True)  # that several GPUs are slow to start
     flop_counter = logging.getLogger("torch.utils.flop_counter")
     flop_counter.addFilter(lambda record: not str(record.msg).startswith("triton not found"))
 
@@ -120,9 +129,9 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
         if name in special:
             register_kernel(name, "CUDA", special[name])
         elif name in op_selection.VIEW_OPS:
-            cuda.shim.take_view_op(name.encode())
-        elif op_selection.runs_whole(name):
-            cuda.kernel.take(name)
+            cuda.shim.register_view_kernel(name.encode())
+        elif op_selection.uses_generic_kernel(name):
+            cuda.kernel.register_native_kernel(name)
         elif has_kernel(name, "CUDA"):
             compiled_kernels.cover_aten_op(cuda, name)
     for name, function in above_autograd.items():
@@ -133,7 +142,7 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
         refusals.refuse_kind(cuda.kernel, prefix, "CUDA", names)
 
     cuda_forms.install(cuda)
-    half_convolutions.install(cuda)
+    half_precision.install(cuda)
     sync_batch_norm.install()
     recurrent.install(cuda)
     sparse.install(cuda, names)
@@ -142,7 +151,7 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
     triton_watch.install(cuda)
 
 
-def _supply_api(cuda: SimulatedCuda) -> None:
+def _patch_api(cuda: SimulatedCuda) -> None:
     cpu_build = not C._has_cuda
     unsupported_api.install()  # first, so that the others replace what simcuda implements
     cuda_runtime.install(cuda)

@@ -2,21 +2,21 @@
 
 import ctypes
 import enum
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import torch
 
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Handler
+from accel_harness.sim.shared.op_table import Place, Wait
 from accel_harness.sim.shared.operators import Operator, holds_tensors, is_written
-from accel_harness.sim.shared.placement_rules import Place
 
 _EVERY_CALL = 2**64 - 1
 
 
-class Role(enum.Enum):
-    """What an argument is to the native kernel. Keep in step with `Role` in shim/kernel.h."""
+class ArgumentRole(enum.Enum):
+    """What an argument is to the native kernel. Keep in step with `ArgumentRole` in shim/kernel.h."""
 
     OTHER = "."
     READ = "r"
@@ -32,13 +32,13 @@ class Role(enum.Enum):
 
 # Each role allows no more than its place does. What it leaves out is decided in Python.
 _ROLES = {
-    Place.SCALAR: Role.SCALAR,
-    Place.SCALARS: Role.SCALAR,
-    Place.ITEM: Role.SCALAR,
-    Place.FILL_VALUE: Role.SCALAR,
-    Place.PUT_VALUE: Role.SCALAR,
-    Place.INDEX: Role.INDEX,
-    Place.ANYWHERE: Role.ANYWHERE,
+    Place.SCALAR: ArgumentRole.SCALAR,
+    Place.SCALARS: ArgumentRole.SCALAR,
+    Place.ITEM: ArgumentRole.SCALAR,
+    Place.FILL_VALUE: ArgumentRole.SCALAR,
+    Place.PUT_VALUE: ArgumentRole.SCALAR,
+    Place.INDEX: ArgumentRole.INDEX,
+    Place.ANYWHERE: ArgumentRole.ANYWHERE,
 }
 
 
@@ -51,9 +51,12 @@ class Interception:
     flag: str | None = None
     deterministic: bool = False
     failing: bool = False
+    when: Mapping[str, list[object]] = field(default_factory=dict)
 
     def applies_to(self, call: Call) -> bool:
         """Whether the handler is to see a call that has reached Python, for whatever reason."""
+        if not call.matches(self.when):
+            return False
         if self.flag is not None and not call.argument(self.flag):
             return False
         if self.deterministic and not torch.are_deterministic_algorithms_enabled():
@@ -63,19 +66,19 @@ class Interception:
 
 def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -> None:
     """Give the native kernel its plan for an op."""
-    declined = 0 if _suits_the_native_kernel(op) else _EVERY_CALL
-    declined_if_deterministic = 0
-    declined_on_failure = 0
+    fallback = 0 if _suits_the_native_kernel(op) else _EVERY_CALL
+    fallback_if_deterministic = 0
+    fallback_on_failure = 0
     flags = {"pin_memory"}
     for interception in interceptions:
         if interception.flag is not None:
             flags.add(interception.flag)
         elif interception.failing:
-            declined_on_failure |= _bits(shim, interception.dtypes)
+            fallback_on_failure |= _bits(shim, interception.dtypes)
         elif interception.deterministic:
-            declined_if_deterministic |= _bits(shim, interception.dtypes)
+            fallback_if_deterministic |= _bits(shim, interception.dtypes)
         else:
-            declined |= _bits(shim, interception.dtypes)
+            fallback |= _bits(shim, interception.dtypes)
 
     roles = "".join(_role_of(op, declared, flags).value for declared in op.declared)
     slots = list(op.slots.values())
@@ -86,10 +89,18 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
         (ctypes.c_int * len(returns))(*returns),
         len(returns),
         op.counts_writes,
-        declined,
-        declined_if_deterministic,
-        declined_on_failure,
+        op.reads_values,
+        op.writes_values,
+        _may_make_the_host_wait(op),
+        fallback,
+        fallback_if_deterministic,
+        fallback_on_failure,
     )
+
+
+def _may_make_the_host_wait(op: Operator) -> bool:
+    """The native kernel recognizes a blocking copy, and takes any other condition to hold."""
+    return op.may_wait or op.waits not in (None, Wait.FOR_BLOCKING_COPY)
 
 
 def _suits_the_native_kernel(op: Operator) -> bool:
@@ -103,18 +114,18 @@ def _bits(shim: Shim, dtypes: frozenset[torch.dtype] | None) -> int:
     return sum(map(shim.dtype_bit, dtypes))
 
 
-def _role_of(op: Operator, declared: torch.Argument, flags: set[str]) -> Role:
+def _role_of(op: Operator, declared: torch.Argument, flags: set[str]) -> ArgumentRole:
     if holds_tensors(declared):
         if is_written(declared):
-            return Role.WRITTEN
-        return _ROLES.get(op.places.get(declared.name, Place.DEVICE), Role.READ)
+            return ArgumentRole.WRITTEN
+        return _ROLES.get(op.places.get(declared.name, Place.DEVICE), ArgumentRole.READ)
     kind = str(declared.real_type)
     if declared.name in flags and kind in ("bool", "Optional[bool]"):
-        return Role.MUST_BE_FALSE
+        return ArgumentRole.MUST_BE_FALSE
     if declared.name == "device" and op.takes_device:
-        return Role.DEVICE
+        return ArgumentRole.DEVICE
     if declared.name == op.generator_name:
-        return Role.GENERATOR
+        return ArgumentRole.GENERATOR
     if kind in ("ScalarType", "Optional[ScalarType]"):
-        return Role.DTYPE
-    return Role.OTHER
+        return ArgumentRole.DTYPE
+    return ArgumentRole.OTHER

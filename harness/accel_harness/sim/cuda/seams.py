@@ -1,6 +1,9 @@
-"""The one object through which rules, and simcuda's own features, change what cuda does."""
+"""The one object through which rules, and simcuda's own features, change what cuda does.
 
-from collections.abc import Callable, Iterable
+A rule imports nothing else from this package, so the names that it needs are all here.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -11,11 +14,26 @@ from accel_harness.sim.cuda.calls import Call, Handler, Proceed
 from accel_harness.sim.cuda.cuda_options import CudaOptions
 from accel_harness.sim.cuda.dispatch import CudaKernel
 from accel_harness.sim.cuda.plans import Interception
-from accel_harness.sim.cuda.synchronization import Announcer, Observer, StreamId
+from accel_harness.sim.cuda.source_lines import SourceLines
+from accel_harness.sim.cuda.synchronization import Observer, StreamId, SyncNotifier
+from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.shared.op_selection import VIEW_OPS
-from accel_harness.sim.shared.private import C, has_kernel
+from accel_harness.sim.shared.torch_compat import C, has_kernel, schema_of
 
+__all__ = [
+    "RECURRENT_OPS",
+    "Call",
+    "Observer",
+    "Proceed",
+    "SimulatedCuda",
+    "TritonLaunch",
+    "not_while_capturing",
+]
 __tracebackhide__ = True
+
+RECURRENT_OPS = tuple(
+    f"aten::{layer}.{form}" for layer in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("input", "data")
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +52,13 @@ class SimulatedCuda:
     They run on the calling thread, with `__torch_function__` off.
     """
 
-    def __init__(self, options: CudaOptions, shim: Shim, kernel: CudaKernel) -> None:
+    def __init__(self, options: CudaOptions, shim: Shim, kernel: CudaKernel, lines: SourceLines) -> None:
         self.options = options
         self.shim = shim
         self.kernel = kernel
+        self.lines = lines
         self.triton_checks: list[Callable[[TritonLaunch], None]] = []  # each may raise, before a launch
-        self._announcer = Announcer()
+        self._notifier = SyncNotifier()
 
     def intercept(
         self,
@@ -50,6 +69,7 @@ class SimulatedCuda:
         flag: str | None = None,
         deterministic: bool = False,
         failing: bool = False,
+        when: Mapping[str, list[object]] | None = None,
     ) -> None:
         """Put a handler before the kernels of some of aten's ops, or of all for None. It is below autograd.
 
@@ -59,15 +79,22 @@ class SimulatedCuda:
         - `deterministic`: only under `torch.use_deterministic_algorithms(True)`.
         - `failing`: the handler is only for calls whose CPU kernel raises. Such a call is run again, through
           the handler, which catches what `proceed` raises. It may see calls that succeed, too.
+
+        `when` is checked in Python: only calls whose arguments have one of these values, as in the table.
         """
         chosen = None if dtypes is None else frozenset(dtypes)
-        interception = Interception(handler, chosen, flag, deterministic, failing)
+        interception = Interception(handler, chosen, flag, deterministic, failing, when or {})
         if names is None:
             self.kernel.intercept_every_op(interception)
             return
         for name in names:
+            _require_op(name)
             if name in VIEW_OPS or has_kernel(name, "CompositeImplicitAutograd"):
-                raise ValueError(f"{name} is a view or a composite op, so it has no kernel to intercept")
+                raise UnknownNameError(
+                    f"{name} is a view or a composite op, so it has no kernel to intercept"
+                )
+            if flag is not None and flag not in [argument.name for argument in schema_of(name).arguments]:
+                raise UnknownNameError(f"{name} has no argument named {flag!r}")
             self.kernel.intercept(name, interception)
 
     def intercept_composite(self, names: Iterable[str], handler: Handler) -> None:
@@ -76,6 +103,7 @@ class SimulatedCuda:
         It is above autograd and below autocast, and is given fake tensors too while torch.compile traces.
         """
         for name in names:
+            _require_op(name)
             self.kernel.intercept_composite(name, handler)
 
     def intercept_extensions(self, handler: Handler) -> None:
@@ -105,7 +133,7 @@ class SimulatedCuda:
 
     def observe(self, observer: Observer) -> None:
         """Tell an observer of all streams, events and waits from now on."""
-        self._announcer.observers.append(observer)
+        self._notifier.observers.append(observer)
 
     def poison(self, make_error: Callable[[], Exception]) -> None:
         """Make every later op, wait and query raise, until the process ends, as a sticky error does."""
@@ -124,6 +152,20 @@ class SimulatedCuda:
     def current_stream(self, device: int) -> StreamId:
         """The stream on which this thread's next op on the device runs."""
         return StreamId(device, C._accelerator_getStream(device).stream_id)
+
+
+def not_while_capturing(what: str) -> RuntimeError:
+    """CUDA's error for a wait during capture."""
+    return RuntimeError(
+        f"CUDA error: operation not permitted when stream is capturing. {what} makes the host wait for the "
+        "GPU, and a capture runs nothing.\n"
+        "Likely fix: do it before the capture, or keep the value on the GPU."
+    )
+
+
+def _require_op(name: str) -> None:
+    if not C._dispatch_has_kernel(name):
+        raise UnknownNameError(f"torch {torch.__version__} has no op {name}")
 
 
 class _Poison(Observer):

@@ -4,6 +4,10 @@ import copy
 
 import torch
 
+from accel_harness.sim.cuda.cuda_options import NAME
+from accel_harness.sim.cuda.ops import compiled_kernels
+from accel_harness.sim.shared import patch_torch
+
 
 def run() -> None:
     """Raise unless simulated CUDA works in this process."""
@@ -21,6 +25,10 @@ def run() -> None:
     generator = torch.Generator(device)
     _expect("drawing numbers", torch.rand(2, device=device, generator=generator).device == device)
     torch.cuda.current_stream().record_event().synchronize()
+    patch_torch.check_all_applied()
+    # These two depend on text that torch prints.
+    _expect("reading the dispatcher's table", compiled_kernels.origins("aten::abs.out")["CUDA"] == NAME)
+    _expect("a dtype that only CUDA has", x.bool().abs().all().item() is True)
     try:
         x.add(x.cpu())
     except RuntimeError as error:

@@ -1,17 +1,16 @@
-"""Streams, events and waits, as the shim announces them."""
+"""Streams, events and waits, as the shim reports them."""
 
 import enum
 from typing import NamedTuple
 
 import torch
 
+from accel_harness.sim.cuda.binding import SHIM_NAMESPACE
 from accel_harness.sim.cuda.calls import Call
-from accel_harness.sim.cuda.dispatch import SHIM_NAMESPACE
-from accel_harness.sim.shared.private import define_op, untraced
+from accel_harness.sim.shared.op_table import Wait
+from accel_harness.sim.shared.torch_compat import called_by_torch, define_op
 
 __tracebackhide__ = True
-
-_NEED_THEIR_RESULT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 class StreamId(NamedTuple):
@@ -21,8 +20,8 @@ class StreamId(NamedTuple):
     number: int
 
 
-class Happening(enum.IntEnum):
-    """Keep in step with `Happening` in shim/python.h."""
+class SyncEvent(enum.IntEnum):
+    """Keep in step with `SyncEvent` in shim/python.h."""
 
     STREAM_CREATED = 0
     EVENT_RECORDED = 1
@@ -65,55 +64,49 @@ class Observer:
         """The host has been told that the stream is idle."""
 
 
-class Announcer:
-    """Passes what the shim announces on to the observers."""
+class SyncNotifier:
+    """Passes what the shim reports on to the observers."""
 
     def __init__(self) -> None:
         self.observers: list[Observer] = []
-        schema = "announce(int what, int device, int stream, int event) -> ()"
-        define_op(SHIM_NAMESPACE, schema, self._announce)
+        schema = "notify(int what, int device, int stream, int event) -> ()"
+        define_op(SHIM_NAMESPACE, schema, self._notify)
 
-    @untraced
-    def _announce(self, what: int, device: int, number: int, event: int) -> None:
+    @called_by_torch
+    def _notify(self, what: int, device: int, number: int, event: int) -> None:
         stream = StreamId(device, number)
         for observer in tuple(self.observers):
-            match Happening(what):
-                case Happening.STREAM_CREATED:
+            match SyncEvent(what):
+                case SyncEvent.STREAM_CREATED:
                     observer.stream_created(stream)
-                case Happening.EVENT_RECORDED:
+                case SyncEvent.EVENT_RECORDED:
                     observer.event_recorded(event, stream)
-                case Happening.EVENT_AWAITED:
+                case SyncEvent.EVENT_AWAITED:
                     observer.event_awaited(event, stream)
-                case Happening.EVENT_SYNCHRONIZED:
+                case SyncEvent.EVENT_SYNCHRONIZED:
                     observer.event_synchronized(event)
-                case Happening.STREAM_SYNCHRONIZED:
+                case SyncEvent.STREAM_SYNCHRONIZED:
                     observer.stream_synchronized(stream)
-                case Happening.DEVICE_SYNCHRONIZED:
+                case SyncEvent.DEVICE_SYNCHRONIZED:
                     observer.device_synchronized(device)
-                case Happening.EVENT_QUERIED:
+                case SyncEvent.EVENT_QUERIED:
                     observer.event_queried(event)
-                case Happening.STREAM_QUERIED:
+                case SyncEvent.STREAM_QUERIED:
                     observer.stream_queried(stream)
 
 
 def makes_the_host_wait(call: Call) -> bool:
     """Whether CUDA would wait for the stream: for a result that the host must read, or a blocking copy."""
-    match call.op.base_name:
-        case "index":
+    match call.op.waits:
+        case Wait.FOR_INDICES:
             return any(map(_index_makes_the_host_wait, call.argument("indices")))
-        case "index_put" | "index_put_" | "_index_put_impl_":
+        case Wait.FOR_INDICES_UNLESS_FILL:
             return _index_put_makes_the_host_wait(call)
-        case "_linalg_eigh" | "_linalg_svd" | "linalg_eig":
-            return True  # as their docstrings say
-        case "_to_copy":
-            source = call.argument("self")
-            target = call.argument("device") or source.device
-            return _is_blocking_copy(call, source, target)
-        case "copy_":
-            return _is_blocking_copy(call, call.argument("src"), call.argument("self").device)
-        case "repeat_interleave":
+        case Wait.FOR_BLOCKING_COPY:
+            return _is_blocking_copy(call)
+        case Wait.WITHOUT_OUTPUT_SIZE:
             return call.argument("output_size") is None
-    return not _NEED_THEIR_RESULT.isdisjoint(call.op.overload.tags)
+    return call.op.waits is Wait.ALWAYS
 
 
 def _is_mask(index: torch.Tensor) -> bool:
@@ -134,6 +127,12 @@ def _index_put_makes_the_host_wait(call: Call) -> bool:
     return any(map(_index_makes_the_host_wait, indices))
 
 
-def _is_blocking_copy(call: Call, source: torch.Tensor, target: torch.device) -> bool:
+def _is_blocking_copy(call: Call) -> bool:
+    if call.has("src"):
+        source = call.argument("src")
+        target = call.argument("self").device
+    else:
+        source = call.argument("self")
+        target = call.optional_argument("device") or source.device
     crosses = {source.device.type, target.type} == {"cpu", "cuda"}
     return crosses and source.numel() > 0 and not call.argument("non_blocking")

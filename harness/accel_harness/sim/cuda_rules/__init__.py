@@ -1,7 +1,8 @@
 """What CUDA refuses besides misplaced tensors, and with `perturb`, what it leaves unspecified.
 
-`rules.py` lists the rules with their sources. Each of the other modules enforces one kind, through the seams
-of `sim/cuda/seams.py`. They ask only for the calls that they may refuse, so the rest stay on the native path.
+Which ops a rule concerns is in `sim/facts`, and `rules.py` has the rules' words. Each of the other modules
+enforces one kind, through `sim/cuda/seams.py`. They ask only for the calls that they may refuse, so the rest
+stay on the native path.
 """
 
 from accel_harness.sim.cuda.seams import SimulatedCuda
@@ -15,7 +16,6 @@ from accel_harness.sim.cuda_rules import (
     linear_algebra,
     missing_kernels,
     perturb,
-    races,
     triton_devices,
 )
 
@@ -33,4 +33,3 @@ def install(cuda: SimulatedCuda) -> None:
     attention.install(cuda)
     triton_devices.install(cuda)
     graph_capture.install(cuda)
-    races.install(cuda)

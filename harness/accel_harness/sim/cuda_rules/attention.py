@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules import attention_kernels, derivatives, rules, user_code
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
+from accel_harness.sim.cuda_rules import attention_kernels, derivatives, rules
 from accel_harness.sim.cuda_rules.attention_kernels import Attention
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared import user_code
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
@@ -77,6 +77,6 @@ def _enabled_kernels() -> list[str]:
     return [name for name, is_enabled in in_order if is_enabled()]
 
 
-def _second_order_error(op: str, place: user_code.Line) -> Exception:
+def _second_order_error(op: str, place: user_code.SourceLine) -> Exception:
     cuda_says = f"derivative for aten::{op}_backward is not implemented"
     return RuntimeError(rules.ATTENTION_SECOND_ORDER.message(cuda_says, place=place))

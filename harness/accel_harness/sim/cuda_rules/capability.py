@@ -9,11 +9,10 @@ from typing import Any, NoReturn
 
 import torch
 
-from accel_harness.sim.cuda.api.supply import answering, torch_cuda
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda, TritonLaunch
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda_rules import rules
-from accel_harness.sim.cuda_rules.op_names import overloads_of
+from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
+from accel_harness.sim.shared.patch_torch import patch
 
 __tracebackhide__ = True
 
@@ -21,7 +20,6 @@ Capability = tuple[int, int]
 
 _BFLOAT16 = (8, 0)
 _FLOAT8 = (8, 9)
-_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_convolution")
 _SCALED_PRODUCTS = ("_scaled_mm", "_scaled_mm_v2")
 _FLOAT8_PAIRS = ({torch.float8_e4m3fn}, {torch.float8_e4m3fn, torch.float8_e5m2})
 # For each dtype, the capability that Triton needs, and what it says below that.
@@ -39,10 +37,9 @@ def install(cuda: SimulatedCuda) -> None:
     if capability < _FLOAT8:
         cuda.intercept(overloads_of(*_SCALED_PRODUCTS), partial(_refuse_float8, capability))
     if capability < _BFLOAT16:
-        torch_cuda._check_bf16_tensor_supported = answering(False)  # how `is_bf16_supported` finds emulation
-        cuda.intercept(
-            overloads_of(*_PRODUCTS), partial(_refuse_bfloat16, capability), dtypes=[torch.bfloat16]
-        )
+        patch("torch.cuda", _check_bf16_tensor_supported=lambda device: False)  # it looks for emulation
+        for row in rows_to_intercept("needs_bfloat16_hardware"):
+            cuda.intercept([row.op], partial(_refuse_bfloat16, capability), dtypes=[torch.bfloat16])
 
 
 def _dotted(capability: Capability) -> str:

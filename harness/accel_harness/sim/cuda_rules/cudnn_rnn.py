@@ -6,12 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.ops import recurrent
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules import derivatives, rules, user_code
+from accel_harness.sim.cuda.seams import RECURRENT_OPS, Call, Proceed, SimulatedCuda
+from accel_harness.sim.cuda_rules import derivatives, rules
+from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.operators import tensors_in
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
@@ -27,7 +26,7 @@ def install(cuda: SimulatedCuda) -> None:
     dtypes = {torch.float16, torch.float32, torch.float64}
     if cuda.options.capability >= (8, 0):
         dtypes.add(torch.bfloat16)
-    cuda.intercept_composite(recurrent.OPS, partial(_run, dtypes))
+    cuda.intercept_composite(RECURRENT_OPS, partial(_run, dtypes))
 
 
 def _run(cudnn_dtypes: set[torch.dtype], call: Call, proceed: Proceed) -> Any:
@@ -60,7 +59,7 @@ def _require_contiguous_states(call: Call) -> None:
             raise RuntimeError(rules.RNN_STATE_LAYOUT.message(f"rnn: {name} is not contiguous"))
 
 
-def _with_first_order_only(call: Call, place: user_code.Line) -> Call:
+def _with_first_order_only(call: Call, place: user_code.SourceLine) -> Call:
     guard = partial(derivatives.first_order_only, make_error=partial(_second_order_error, place))
     args: list[object] = []
     for value in call.args:
@@ -73,10 +72,10 @@ def _with_first_order_only(call: Call, place: user_code.Line) -> Call:
     return Call(call.op, args, call.kwargs)
 
 
-def _eval_error(place: user_code.Line) -> Exception:
+def _eval_error(place: user_code.SourceLine) -> Exception:
     cuda_says = "cudnn RNN backward can only be called in training mode"
     return RuntimeError(rules.RNN_BACKWARD_IN_EVAL.message(cuda_says, place=place))
 
 
-def _second_order_error(place: user_code.Line) -> Exception:
+def _second_order_error(place: user_code.SourceLine) -> Exception:
     return NotImplementedError(rules.RNN_SECOND_ORDER.message(_NO_DOUBLE_BACKWARD, place=place))

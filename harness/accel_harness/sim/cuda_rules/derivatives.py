@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 

@@ -1,32 +1,23 @@
-"""Ops that `torch.use_deterministic_algorithms(True)` refuses on CUDA, and not on the CPU.
-
-Its docstring also lists `cumsum` and `ReflectionPad2d`, but CUDA has deterministic kernels for both by now.
-"""
+"""Ops that `torch.use_deterministic_algorithms(True)` refuses on CUDA, and not on the CPU."""
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules import rules, user_code
-from accel_harness.sim.cuda_rules.op_names import overloads_of
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
+from accel_harness.sim.cuda_rules import rules
+from accel_harness.sim.shared import user_code
+from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
 
-@dataclass(frozen=True)
-class Alert:
-    """One call of `alertNotDeterministic` in CUDA's kernels."""
-
-    family: str
-    caller: str  # what CUDA's message calls the kernel
-    applies: Callable[[Call], object] = lambda call: True
+# The storages of the log-probabilities for which CUDA would have chosen cuDNN's CTC loss.
+_cudnn_ctc_inputs: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def _is_floating(call: Call) -> bool:
@@ -39,71 +30,41 @@ def _windows_overlap(call: Call) -> bool:
     return any(stride < size for stride, size in zip(strides, sizes, strict=False))
 
 
-def _multiplies_by_a_tensor(call: Call) -> bool:
-    return call.argument("reduce") == "multiply" and "src" in call.op.slots
+def _has_weights(call: Call) -> bool:
+    return call.argument("weights") is not None
 
 
-# The storages of the log-probabilities for which CUDA would have chosen cuDNN's CTC loss.
-_cudnn_ctc_inputs: weakref.WeakSet[Any] = weakref.WeakSet()
+def _is_not_cudnns(call: Call) -> bool:
+    return call.argument("log_probs").untyped_storage() not in _cudnn_ctc_inputs
 
-ALERTS = (
-    Alert("avg_pool3d_backward", "avg_pool3d_backward_cuda"),
-    Alert("_adaptive_avg_pool2d_backward", "adaptive_avg_pool2d_backward_cuda"),
-    Alert("_adaptive_avg_pool3d_backward", "adaptive_avg_pool3d_backward_cuda"),
-    Alert("adaptive_max_pool2d_backward", "adaptive_max_pool2d_backward_cuda"),
-    Alert("max_pool3d_with_indices_backward", "max_pool3d_with_indices_backward_cuda", _windows_overlap),
-    Alert("fractional_max_pool2d_backward", "fractional_max_pool2d_backward_cuda"),
-    Alert("fractional_max_pool3d_backward", "fractional_max_pool3d_backward_cuda"),
-    Alert("upsample_linear1d_backward", "upsample_linear1d_backward_out_cuda"),
-    Alert("upsample_bicubic2d_backward", "upsample_bicubic2d_backward_out_cuda"),
-    Alert("_upsample_bilinear2d_aa_backward", "upsample_bilinear2d_aa_backward_out_cuda"),
-    Alert("_upsample_bicubic2d_aa_backward", "upsample_bicubic2d_aa_backward_out_cuda"),
-    Alert("reflection_pad1d_backward", "reflection_pad1d_backward_out_cuda"),
-    Alert("reflection_pad3d_backward", "reflection_pad3d_backward_out_cuda"),
-    # In deterministic mode `interpolate` and `pad` avoid these five, unless TorchScript runs them.
-    Alert("upsample_bilinear2d_backward", "upsample_bilinear2d_backward_out_cuda"),
-    Alert("upsample_trilinear3d_backward", "upsample_trilinear3d_backward_out_cuda"),
-    Alert("replication_pad1d_backward", "replication_pad1d_backward_cuda"),
-    Alert("replication_pad2d_backward", "replication_pad2d_backward_cuda"),
-    Alert("replication_pad3d_backward", "replication_pad3d_backward_cuda"),
-    Alert("grid_sampler_2d_backward", "grid_sampler_2d_backward_cuda"),
-    Alert("grid_sampler_3d_backward", "grid_sampler_3d_backward_cuda"),
-    Alert(
-        "nll_loss2d_forward", "nll_loss2d_forward_out_cuda_template", lambda call: call.argument("reduction")
-    ),
-    Alert(
-        "_ctc_loss_backward",
-        "ctc_loss_backward_gpu",
-        lambda call: call.argument("log_probs").untyped_storage() not in _cudnn_ctc_inputs,
-    ),
-    Alert(
-        "_embedding_bag_backward", "embedding_bag_backward_cuda_max", lambda call: call.argument("mode") == 2
-    ),
-    Alert("put", "put_", lambda call: call.argument("accumulate")),
-    Alert("histc", "_histc_cuda with floating point input", _is_floating),
-    Alert("bincount", "_bincount_cuda", lambda call: call.argument("weights") is not None),
-    Alert("median", "median CUDA with indices output", lambda call: "dim" in call.op.slots),
-    Alert("nanmedian", "median CUDA with indices output", lambda call: "dim" in call.op.slots),
-    Alert("scatter_reduce", "scatter_reduce_cuda_prod_", lambda call: call.argument("reduce") == "prod"),
-    Alert("scatter", "scatter_reduce_cuda_kernel", _multiplies_by_a_tensor),
-    Alert("index_reduce", "index_reduce_cuda"),
-)
+
+# The conditions that a row's `when` cannot express.
+_CONDITIONS = {
+    "histc": _is_floating,
+    "max_pool3d_with_indices_backward": _windows_overlap,
+    "bincount": _has_weights,
+    "_ctc_loss_backward": _is_not_cudnns,
+}
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each. Outside deterministic mode, the ops stay on the native path."""
-    for alert in ALERTS:
-        cuda.intercept(overloads_of(alert.family), partial(_run, alert), deterministic=True)
+    conditions = {}
+    for family, condition in _CONDITIONS.items():
+        conditions.update(dict.fromkeys(overloads_of(family), condition))
+    for row in rows_to_intercept("nondeterministic"):
+        handler = partial(_alert, row.value, conditions.get(row.op))
+        cuda.intercept([row.op], handler, deterministic=True, when=row.when)
     cuda.intercept(["aten::_use_cudnn_ctc_loss", "aten::_use_cudnn_ctc_loss.Tensor"], _note_cudnn_ctc)
 
 
-def _run(alert: Alert, call: Call, proceed: Proceed) -> Any:
-    if not alert.applies(call):
+def _alert(caller: str, condition: Callable[[Call], bool] | None, call: Call, proceed: Proceed) -> Any:
+    if condition is not None and not condition(call):
         return proceed(call)
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
     setting = "True, warn_only=True" if warn_only else "True"
     cuda_says = (
-        f"{alert.caller} does not have a deterministic implementation, "
+        f"{caller} does not have a deterministic implementation, "
         f"but you set 'torch.use_deterministic_algorithms({setting})'"
     )
     if not warn_only:

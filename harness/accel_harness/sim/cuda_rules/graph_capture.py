@@ -4,10 +4,7 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.api.cuda_graphs import Capture, not_while_capturing
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda.synchronization import Observer
+from accel_harness.sim.cuda.seams import Call, Observer, Proceed, SimulatedCuda, not_while_capturing
 from accel_harness.sim.cuda_rules import rules
 
 __tracebackhide__ = True
@@ -20,7 +17,7 @@ def install(cuda: SimulatedCuda) -> None:
 
 
 def _is_capturing() -> bool:
-    return Capture.current is not None and torch.cuda.is_current_stream_capturing()
+    return torch.cuda.is_current_stream_capturing()
 
 
 def _check_copy(call: Call, proceed: Proceed) -> Any:

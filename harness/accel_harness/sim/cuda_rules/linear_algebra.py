@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
 from accel_harness.sim.cuda_rules import rules
-from accel_harness.sim.cuda_rules.op_names import overloads_of
+from accel_harness.sim.shared.op_selection import overloads_of
 
 __tracebackhide__ = True
 

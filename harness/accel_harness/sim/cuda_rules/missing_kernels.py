@@ -6,41 +6,15 @@ from typing import Any, NoReturn
 
 import torch
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
 from accel_harness.sim.cuda_rules import rules
-from accel_harness.sim.cuda_rules.op_names import overloads_of
-from accel_harness.sim.shared import half_fft, kernel_table
-from accel_harness.sim.shared.kernel_table import LOW_PRECISION, scalar_type_name
-from accel_harness.sim.shared.private import C, has_kernel, op_names
+from accel_harness.sim.shared import half_fft, op_table
+from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
+from accel_harness.sim.shared.torch_compat import C, has_kernel, scalar_type_name
+from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
 
 __tracebackhide__ = True
 
-# What CUDA's error calls the kernel, where that is not the op's name with "_cuda".
-_KERNEL_NAMES = {
-    "_convolution": "slow_conv2d_cuda",
-    "_embedding_bag_backward": "embedding_bag_backward_cuda_max",
-    "_embedding_bag_per_sample_weights_backward": "_embedding_bag_per_sample_weights_backward_cuda",
-    "_trilinear": "baddbmm_cuda",
-    "_upsample_bilinear2d_aa": "upsample_bilinear2d_out_frame",
-    "_upsample_bicubic2d_aa": "upsample_bilinear2d_out_frame",
-    "addbmm": "addmm_cuda",
-    "addmv": "addmv_impl_cuda",
-    "avg_pool2d": "avg_pool2d_out_cuda_frame",
-    "avg_pool3d": "avg_pool3d_out_cuda",
-    "bmm": "baddbmm_cuda",
-    "dot": "dot",
-    "histc": "histc",
-    "max_pool2d_with_indices": "max_pool2d_with_indices_out_cuda_frame",
-    "max_pool3d_with_indices": "max_pool3d_with_indices_out_frame",
-    "mm": "addmm_cuda",
-    "mv": "addmv_impl_cuda",
-    "native_dropout_backward": "masked_scale",
-    "scatter_reduce": "cuda_scatter_gather_base_kernel_func",
-    "upsample_bicubic2d": "upsample_bicubic2d_out_frame",
-    "upsample_bilinear2d": "upsample_bilinear2d_out_frame",
-    "vdot": "dot",
-}
 _CPU_KERNEL_FROM_PYTHON = re.compile(r"^CPU: .*(\.py|>|/dev/null):\d+ :: ", re.MULTILINE)
 # torch's own ops from outside aten that take ordinary tensors, and that no build has for CUDA.
 _TORCHS_CPU_OPS = re.compile(r"(mkldnn|mkl|onednn)::|_?quantized::\w+_dynamic")
@@ -48,12 +22,12 @@ _TORCHS_CPU_OPS = re.compile(r"(mkldnn|mkl|onednn)::|_?quantized::\w+_dynamic")
 
 def install(cuda: SimulatedCuda) -> None:
     """Apply this torch's table, and the few rules that OpInfo does not show."""
-    table = kernel_table.for_this_torch()
-    cuda.intercept(set(table.cpu_only).intersection(op_names("aten")), _refuse_op)
-    for key, dtypes in table.cuda_lacks.items():
-        family, _, form = key.partition(" ")
-        cuda.intercept(overloads_of(family), partial(_check_dtype, dtypes, form), dtypes=dtypes)
-    only_on_cuda = frozenset[torch.dtype]().union(*table.cpu_lacks.values())
+    table = op_table.for_this_torch()
+    for row in table.rows("cpu_only"):
+        cuda.intercept([row.op], _refuse_op, when=row.when)
+    for row in rows_to_intercept("missing_dtypes"):
+        cuda.intercept([row.op], partial(_check_dtype, row.value), dtypes=row.value, when=row.when)
+    only_on_cuda = frozenset[torch.dtype]().union(*(row.value for row in table.rows("extra_dtypes")))
     cuda.intercept(None, _leave_to_python, dtypes=only_on_cuda, failing=True)
 
     cuda.intercept_extensions(_check_custom_op)
@@ -71,13 +45,13 @@ def _refuse_op(call: Call, proceed: Proceed) -> NoReturn:
     raise NotImplementedError(rules.MISSING_OP.message(_cannot_run(call.name)))
 
 
-def _check_dtype(lacking: frozenset[torch.dtype], form: str, call: Call, proceed: Proceed) -> Any:
+def _check_dtype(lacking: frozenset[torch.dtype], call: Call, proceed: Proceed) -> Any:
     # A misplaced tensor or a wrong shape is reported first, on CUDA too.
     result = proceed(call) if not call.op.written else None
     dtype = _computed_in(call)
-    if dtype in lacking and _has_form(call, form) and not _launches_nothing(call):
-        family = kernel_table.family_of(call.name)
-        kernel = _KERNEL_NAMES.get(family, f"{family}_cuda")
+    if dtype in lacking and not _launches_nothing(call):
+        usual_name = f"{op_table.family_of(call.name)}_cuda"
+        kernel = op_table.for_this_torch().value("kernel_name", call.name, usual_name)
         cuda_says = f"\"{kernel}\" not implemented for '{scalar_type_name(dtype)}'"
         raise NotImplementedError(rules.MISSING_DTYPE.message(cuda_says, dtype=dtype, op=call.name))
     return proceed(call) if call.op.written else result
@@ -85,20 +59,13 @@ def _check_dtype(lacking: frozenset[torch.dtype], form: str, call: Call, proceed
 
 def _computed_in(call: Call) -> torch.dtype:
     """The first tensor's dtype; but an elementwise op promotes its operands, and a reduction may be told."""
-    asked: torch.dtype | None = call.argument("dtype")
+    asked: torch.dtype | None = call.optional_argument("dtype")
     operands = [tensor for tensor in call.args if isinstance(tensor, torch.Tensor)]
     if asked is not None:
         return asked
     if torch.Tag.pointwise not in call.op.overload.tags:
         return operands[0].dtype
     return reduce(torch.promote_types, [tensor.dtype for tensor in operands])
-
-
-def _has_form(call: Call, form: str) -> bool:
-    if not form:
-        return True
-    argument, _, value = form.partition("=")
-    return str(call.argument(argument)) == value
 
 
 def _launches_nothing(call: Call) -> bool:
@@ -147,7 +114,7 @@ def _check_norm(call: Call, proceed: Proceed) -> Any:
 
 def _check_half_fft(call: Call, proceed: Proceed) -> Any:
     sizes = [call.argument("self").size(dim) for dim in call.argument("dim")]
-    if call.argument("last_dim_size") is not None:
+    if call.has("last_dim_size"):
         sizes[-1] = call.argument("last_dim_size")
     half_fft.require_powers_of_two(sizes)
     return proceed(call)

@@ -1,4 +1,4 @@
-"""Every rule of simcuda, as a row: where torch writes it down, why it holds, and the usual fix.
+"""The words of the rules: where torch writes each down, why it holds, and the usual fix.
 
 Paths are under aten/src/ATen in torch's source, unless they start with `torch`. No GPU has checked the rows.
 """
@@ -163,18 +163,3 @@ TRITON_WRONG_DEVICE = Rule(
     "Triton launches {kernel} on the current device, cuda:{current}, and that tensor is on {device}.",
     "launch it under `with torch.cuda.device(x.device):`.",
 )
-
-# These are raised where simcuda does the thing itself, outside this package, and are worded there.
-SOURCES_OF_OTHER_RULES = {
-    "half-fft-size": "native/cuda/CuFFTPlanCache.h",
-    "cuda-after-fork": "torch/cuda/__init__.py: _lazy_init",
-    "cpu-tensor-in-nccl": "torch/csrc/distributed/c10d/ProcessGroup.hpp: getBackend",
-    "wait-in-capture": "torch's notes on CUDA graphs, native/cuda/Copy.cu",
-    "out-of-memory": "torch's c10/cuda/CUDACachingAllocator.cpp",
-}
-
-
-def sources() -> dict[str, str]:
-    """The source of every rule, by its name."""
-    rows = [value for value in globals().values() if isinstance(value, Rule)]
-    return {rule.name: rule.source for rule in rows} | SOURCES_OF_OTHER_RULES

@@ -1,8 +1,10 @@
 """What is known about CUDA and about torch's releases, as data. Nothing here imports torch.
 
-ops.toml        what ops do on CUDA, as read in torch's source
-derived/        the kernels that each device lacks, for each release; `ci/derive-kernel-table` writes them
-observed.toml   what a real GPU did; `ci/gpu-replay` writes it, and its rows replace the others
-op_table        the rows of those three, by op
-torch_names     the private names that a CUDA build has, and those that simcuda patches
+    ops.toml              what ops do on CUDA, as read in torch's source. Its head explains the format.
+    derived/              the kernels that each device lacks, by release; `ci/derive-kernel-table` writes them
+    observed.toml         what a real GPU did; `ci/gpu-replay` writes it
+    cuda_functions.toml   the functions that only a CUDA build of torch has
+    patches.toml          everything that simcuda patches in torch
+
+`shared/op_table.py` makes one table of the first three.
 """

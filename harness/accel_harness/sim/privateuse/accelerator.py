@@ -12,7 +12,7 @@ import torch
 from accel_harness.sim.exceptions import unsupported_function
 from accel_harness.sim.privateuse import api
 from accel_harness.sim.privateuse.device_state import NAME
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 

@@ -8,7 +8,7 @@ import torch
 
 from accel_harness.sim.privateuse.device_state import NAME
 from accel_harness.sim.shared.operators import Args, Kwargs
-from accel_harness.sim.shared.private import C, overload, untraced
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, overload
 
 __tracebackhide__ = True
 
@@ -79,7 +79,7 @@ def set_dtype(device_type: str, dtype: torch.dtype) -> None:
         _set_dtype("cuda", dtype)
 
 
-@untraced
+@called_by_torch
 def _run(policy: Callable[..., Any], name: str, /, *args: Any, **kwargs: Any) -> Any:
     with C.DisableTorchFunction(), C._ExcludeDispatchKeyGuard(_KEY):
         return policy(overload(name), args, kwargs)

@@ -19,13 +19,13 @@ from typing import Any
 import torch
 
 from accel_harness.sim.privateuse import redirect
-from accel_harness.sim.shared.private import C, untraced
+from accel_harness.sim.shared.torch_compat import C, untraced
 
 __tracebackhide__ = True
 
 SIM_TYPE = C._autograd.DeviceType.PrivateUse1
 _SIGNALS = [getattr(_signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(_signal, name)]
-_plain_answer = repeat(SIM_TYPE).__next__
+_device_type = repeat(SIM_TYPE).__next__
 _running: set[object] = set()  # a token for each backward in progress, on any thread
 _lock = threading.RLock()
 
@@ -37,10 +37,10 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class Guard(C._acc.DeviceGuard):  # type: ignore[misc]
+class DeviceGuard(C._acc.DeviceGuard):  # type: ignore[misc]
     """Tells C++ the type of the device: plainly, or carefully while any backward is running."""
 
-    type_: Any = _plain_answer
+    type_: Any = _device_type
 
 
 # Coverage and debuggers run their own code as a Python function starts, and it trips over the exception.
@@ -48,21 +48,23 @@ if sys.version_info >= (3, 12):
     _release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
 
     @untraced
-    def _hold(address: int | None, *call: Any) -> Any:
+    def _stash_error(address: int | None, *call: Any) -> Any:
         if address is not None:
             _thread.held = _thread.held or ctypes.cast(address, ctypes.py_object).value
             _release(address)
         return SIM_TYPE
 
-    # So C takes the exception first, and ctypes then passes it to _hold, whose result becomes the call's.
-    _careful_answer: Any = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyErr_GetRaisedException", ctypes.pythonapi))
-    _careful_answer.errcheck = _hold
+    # So C takes the exception first. ctypes passes it to _stash_error, whose result becomes the call's.
+    _device_type_stashing_errors: Any = ctypes.PYFUNCTYPE(ctypes.c_void_p)(
+        ("PyErr_GetRaisedException", ctypes.pythonapi)
+    )
+    _device_type_stashing_errors.errcheck = _stash_error
 else:
     # ctypes raises the pending exception, if there is one, after any call through PYFUNCTYPE.
     _raise_pending = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyErr_Occurred", ctypes.pythonapi))
 
     @untraced
-    def _careful_answer(guard: Guard) -> Any:
+    def _device_type_stashing_errors(guard: DeviceGuard) -> Any:
         # Here only a line event trips, so the first line has to be inside the `try` already.
         # fmt: off
         try: _raise_pending()  # noqa: E701
@@ -98,7 +100,7 @@ class Engine(C._ImperativeEngine):  # type: ignore[misc]
 def _update_running(change: Callable[[object], None], token: object) -> None:
     with _lock:
         change(token)
-        Guard.type_ = _careful_answer if _running else _plain_answer
+        DeviceGuard.type_ = _device_type_stashing_errors if _running else _device_type
 
 
 def _shield_signals() -> dict[int, Any]:

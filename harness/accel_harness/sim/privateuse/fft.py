@@ -9,7 +9,7 @@ from torch import Tensor
 
 from accel_harness.sim.shared import half_fft, wider_dtypes
 from accel_harness.sim.shared.operators import Args
-from accel_harness.sim.shared.private import C, overload, untraced
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, overload
 
 __tracebackhide__ = True
 
@@ -28,7 +28,7 @@ def kernels() -> dict[str, Callable[..., Any]]:
     return found
 
 
-@untraced
+@called_by_torch
 def _run(name: str, transform: str, rank: str, /, *args: Any, **kwargs: Any) -> Any:
     decompose = partial(overload(name)._op_dk, C.DispatchKey.CompositeImplicitAutograd)
     with C.DisableTorchFunction():

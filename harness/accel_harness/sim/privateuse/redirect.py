@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
 from accel_harness.sim.privateuse.device_state import NAME, options, process, thread
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 

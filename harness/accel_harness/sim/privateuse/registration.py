@@ -22,8 +22,8 @@ from accel_harness.sim.privateuse import (
 from accel_harness.sim.privateuse.device_state import NAME, resolve
 from accel_harness.sim.shared import forks, op_selection, refusals, special_kernels, storages, stream_exit
 from accel_harness.sim.shared.kernel import Kernel
-from accel_harness.sim.shared.private import on_cpu, op_names, register_fallback, register_kernel
 from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import on_cpu, op_names, register_fallback, register_kernel
 
 __tracebackhide__ = True
 
@@ -47,11 +47,11 @@ def register() -> None:
     """Make sim torch's PrivateUse1 device, and give it kernels."""
     backward.start_engine()
     accelerator.take_over()
-    storages.patch(SIMULATOR)
-    stream_exit.patch(NAME)
+    storages.install(SIMULATOR)
+    stream_exit.install(NAME)
     forks.refuse_tensors_from_forks(NAME)
     setup: Callable[..., None] = backend_registration._setup_privateuseone_for_python_backend
-    setup(NAME, api, device_guard=backward.Guard())
+    setup(NAME, api, device_guard=backward.DeviceGuard())
     torch.autograd.Variable._execution_engine = backward.Engine()
     torch.serialization.register_package(_BEFORE_CUDA, lambda storage: None, redirect.restore_storage)
     _print_from_the_cpu()
@@ -78,7 +78,7 @@ def _register_kernels(kernel: Kernel) -> None:
     above_autograd["aten::_has_compatible_shallow_copy_type"] = special.can_share_type
 
     kernels: dict[str, Callable[..., Any]] = {}
-    for name in filter(op_selection.runs_whole, names):
+    for name in filter(op_selection.uses_generic_kernel, names):
         kernels[name] = partial(kernel.run, name)
     for name in op_selection.VIEW_OPS:
         kernels[name] = on_cpu(name)

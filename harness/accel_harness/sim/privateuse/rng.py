@@ -12,7 +12,7 @@ import torch
 
 from accel_harness.sim.privateuse.device_state import NAME, options, resolve, thread
 from accel_harness.sim.privateuse.redirect import translate
-from accel_harness.sim.shared.private import CPU_KEYS, C
+from accel_harness.sim.shared.torch_compat import CPU_KEYS, C
 
 __tracebackhide__ = True
 

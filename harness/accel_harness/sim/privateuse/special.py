@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from accel_harness.sim.privateuse.device_state import NAME, process
-from accel_harness.sim.shared.private import C, overload, untraced
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, overload
 
 __tracebackhide__ = True
 
 
-@untraced
+@called_by_torch
 def can_share_type(tensor: Tensor, other: Tensor) -> bool:
     """Lets `Module.to` move a parameter in place, as for a GPU; replacing it would untie shared weights."""
     if _is_dense(tensor) and _is_dense(other):
@@ -22,7 +22,7 @@ def _is_dense(tensor: Tensor) -> bool:
     return bool(keys.has(C.DispatchKey.CPU) or keys.has(C.DispatchKey.PrivateUse1))
 
 
-@untraced
+@called_by_torch
 def pin_memory(tensor: Tensor, device: torch.device | None = None) -> Tensor:
     """A copy that is marked as pinned."""
     if not process.depth:
@@ -32,7 +32,7 @@ def pin_memory(tensor: Tensor, device: torch.device | None = None) -> Tensor:
     return pinned
 
 
-@untraced
+@called_by_torch
 def is_pinned(tensor: Tensor, device: torch.device | None = None) -> bool:
     """Whether `pin_memory` made the tensor's storage."""
     return hasattr(tensor.untyped_storage(), "_pinned_for_sim") and (device is None or device.type == NAME)

@@ -12,7 +12,7 @@ from torch import Tensor
 from accel_harness.sim.exceptions import limit, tensor_limit
 from accel_harness.sim.privateuse.device_state import NAME, options
 from accel_harness.sim.privateuse.memory import ledgers
-from accel_harness.sim.shared.private import C, on_cpu
+from accel_harness.sim.shared.torch_compat import C, on_cpu
 
 __tracebackhide__ = True
 

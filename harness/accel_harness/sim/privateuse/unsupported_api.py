@@ -11,7 +11,7 @@ import torch
 from accel_harness.import_watch import around_import
 from accel_harness.sim.exceptions import limit, unsupported_function
 from accel_harness.sim.privateuse.device_state import NAME
-from accel_harness.sim.shared.private import C, has_kernel, op_names, register_kernel, replace_methods
+from accel_harness.sim.shared.torch_compat import C, has_kernel, op_names, register_kernel, replace_methods
 
 __tracebackhide__ = True
 

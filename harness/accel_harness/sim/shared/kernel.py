@@ -10,8 +10,8 @@ from torch import Tensor
 from accel_harness.sim.exceptions import limit, tensor_limit
 from accel_harness.sim.shared import placement, random_draws
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator, Slot, argument, tensors_in
-from accel_harness.sim.shared.private import HOST, C, untraced
 from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import HOST, C, called_by_torch
 
 __tracebackhide__ = True
 
@@ -31,7 +31,7 @@ class Kernel:
         self.simulator = simulator
         self._operators: dict[str, Operator] = {}
 
-    @untraced
+    @called_by_torch
     def run(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Run the op of this name."""
         op = self._operators.get(name) or self.operator(name)
@@ -41,7 +41,7 @@ class Kernel:
                 return self._execute_unseen(op, args, kwargs)
             return self.execute(op, args, kwargs)
 
-    @untraced
+    @called_by_torch
     def run_any(self, op: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The fallback, for ops from outside aten."""
         name = op.name()
@@ -49,7 +49,7 @@ class Kernel:
             del self._operators[name]  # it was defined anew, and the old handle points at freed memory
         return self.run(name, *args, **kwargs)
 
-    @untraced
+    @called_by_torch
     def refuse(self, kind: str, /, *args: Any, **kwargs: Any) -> NoReturn:
         """The kernel for a kind of tensor that is not simulated."""
         raise tensor_limit(self.simulator.name, kind)
@@ -84,10 +84,10 @@ class Kernel:
             on_host = op.with_numbers
 
         if op.takes_device and kwargs.get("device") is not None and len(devices) < 2:
-            index = self.take_target(host_kwargs)
+            index = self.resolve_target(host_kwargs)
         elif len(devices) == 1 and not op.needs_host:
             (index,) = devices
-        elif op.judged_by_parts:
+        elif op.is_composite:
             return on_host(*args, **kwargs)
         else:
             index = placement.device_for(op, args, kwargs)
@@ -105,7 +105,7 @@ class Kernel:
 
     execute = compute
 
-    def take_target(self, host_kwargs: Kwargs) -> int:
+    def resolve_target(self, host_kwargs: Kwargs) -> int:
         """The device that a `device=` argument asks for. The CPU takes the place of a simulated one."""
         device = host_kwargs["device"]
         if device.type != self.simulator.device_type:

@@ -1,9 +1,13 @@
 """Which of aten's ops the generic kernel takes."""
 
+from functools import cache
+
 import torch
 
+from accel_harness.sim.exceptions import UnknownNameError
+from accel_harness.sim.shared import op_table
 from accel_harness.sim.shared.operators import holds_tensors, is_written
-from accel_harness.sim.shared.private import aten_names, has_kernel, schema_and_tags
+from accel_harness.sim.shared.torch_compat import aten_names, has_kernel, schema_and_tags
 
 # These only rearrange a tensor's description, so the CPU's kernel can be given the simulated tensor itself.
 VIEW_OPS = aten_names("""
@@ -18,7 +22,31 @@ _LEFT_TO_TORCH = aten_names("""
 """)
 
 
-def runs_whole(name: str) -> bool:
+def overloads_of(*names: str) -> list[str]:
+    """The ops with a kernel to intercept that some families, such as "addmm", or overloads stand for."""
+    found = []
+    for name in names:
+        ops = list(filter(can_be_intercepted, op_table.all_overloads_of(name)))
+        if not ops:
+            raise UnknownNameError(
+                f"aten::{name} is a view or a composite op, so it has no kernel to intercept"
+            )
+        found += ops
+    return found
+
+
+def rows_to_intercept(section: str) -> list[op_table.Row]:
+    """The table's rows for the ops that have a kernel. The others are made of those."""
+    return [row for row in op_table.for_this_torch().rows(section) if can_be_intercepted(row.op)]
+
+
+def can_be_intercepted(name: str) -> bool:
+    """Whether a handler can be put before an op's kernel."""
+    return name not in VIEW_OPS and uses_generic_kernel(name)
+
+
+@cache
+def uses_generic_kernel(name: str) -> bool:
     """Whether the generic kernel takes an op. For a composite op that saves a trip for each of its parts."""
     if has_kernel(name, "CompositeImplicitAutograd"):
         return False  # autograd has to see the parts

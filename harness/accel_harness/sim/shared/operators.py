@@ -1,18 +1,19 @@
-"""What the kernel needs to know about an op, worked out once from its schema."""
+"""What the kernel needs to know about an op, worked out once from its schema and its rows in the table."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from accel_harness.sim.shared import wider_dtypes
-from accel_harness.sim.shared.placement_rules import Place, rule_for
-from accel_harness.sim.shared.private import C, has_kernel, on_cpu, overload
+from accel_harness.sim.shared import op_table, wider_dtypes
+from accel_harness.sim.shared.op_table import MemoryUse, Place, Wait
+from accel_harness.sim.shared.torch_compat import C, has_kernel, on_cpu, overload
 
 Slot = int | str  # an argument's position, or its name if it is keyword-only
 Args = Sequence[Any]
 Kwargs = dict[str, Any]
 
+_HOST_NEEDS_THE_RESULT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 # In-place ops that never resize what they write, besides the pointwise and foreach ones.
 _KEEP_SHAPE = {"copy_", "fill_", "zero_", "index_put_", "_index_put_impl_", "masked_fill_"}
 
@@ -43,6 +44,7 @@ class Operator:
         self._find_tensors()
         self._find_writes()
         self._find_generator()
+        self._find_effects()
         self._widen_kernels()
 
     def _find_kernels(self) -> None:
@@ -64,10 +66,11 @@ class Operator:
         self.keywords = tuple(slot for slot in self.tensors if isinstance(slot, str))
         self.takes_device = self.slots.get("device") == "device"
 
-        rule = rule_for(self.name)
-        self.places = {} if rule is None else rule.places
+        places = op_table.for_this_torch().value("placement", self.name)
+        self.places: dict[str, Place] = places or {}
         self.needs_host = any(self.places.get(name) is Place.HOST for name in self.tensors.values())
-        self.judged_by_parts = rule is None and not has_kernel(self.name, "CPU")
+        # Such an op is checked as the ops that it calls are.
+        self.is_composite = places is None and not has_kernel(self.name, "CPU")
 
     def _find_writes(self) -> None:
         self.written = tuple(self.slots[each.name] for each in self.declared if is_written(each))
@@ -92,6 +95,15 @@ class Operator:
             ):
                 return self.slots[declared.name]
         return None
+
+    def _find_effects(self) -> None:
+        table = op_table.for_this_torch()
+        is_tagged = not _HOST_NEEDS_THE_RESULT.isdisjoint(self.overload.tags)
+        self.waits: Wait | None = table.value("synchronizes", self.name, Wait.ALWAYS if is_tagged else None)
+        self.may_wait: bool = bool(table.value("may_synchronize", self.name))
+        self.memory_use: MemoryUse | None = table.value("memory_use", self.name)
+        self.reads_values = self.memory_use is None
+        self.writes_values = self.memory_use in (None, MemoryUse.READS_SHAPES)
 
     def _find_generator(self) -> None:
         self.generator_name = ""
@@ -118,3 +130,10 @@ def tensors_in(value: object) -> list[torch.Tensor]:
     if isinstance(value, list | tuple):
         return [item for item in value if isinstance(item, torch.Tensor)]
     return []
+
+
+def has_bytes(value: object) -> bool:
+    """Whether something is a dense tensor with elements."""
+    if not isinstance(value, torch.Tensor) or not C._has_storage(value) or value.is_nested:
+        return False
+    return bool(C.TensorBase.numel(value) > 0)

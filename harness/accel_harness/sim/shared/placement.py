@@ -1,12 +1,12 @@
-"""Applying the rules to one call, and wording the error."""
+"""Checking where the tensors of one call are, by the section `placement` of the table."""
 
 from dataclasses import dataclass
 
 import torch
 
+from accel_harness.sim.shared.op_table import Place
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator, argument
-from accel_harness.sim.shared.placement_rules import Place
-from accel_harness.sim.shared.private import HOST
+from accel_harness.sim.shared.torch_compat import HOST
 
 __tracebackhide__ = True
 

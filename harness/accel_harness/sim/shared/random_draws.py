@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from accel_harness.sim.shared.operators import Operator, argument
-from accel_harness.sim.shared.private import C
 from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 

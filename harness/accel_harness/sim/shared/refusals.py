@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from accel_harness.sim.shared.kernel import Kernel
-from accel_harness.sim.shared.private import has_kernel, register_fallback, register_kernel
+from accel_harness.sim.shared.torch_compat import has_kernel, register_fallback, register_kernel
 
 _KINDS = {"Sparse": "sparse", "SparseCsr": "sparse", "NestedTensor": "nested", "Quantized": "quantized"}
 

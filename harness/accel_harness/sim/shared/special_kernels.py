@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from accel_harness.sim.shared.kernel import Kernel
-from accel_harness.sim.shared.private import on_cpu, register_kernel, untraced
+from accel_harness.sim.shared.torch_compat import called_by_torch, on_cpu, register_kernel
 
 __tracebackhide__ = True
 
@@ -38,23 +38,23 @@ def let_copies_see_lazy_bits() -> None:
         register_kernel("aten::_copy_from", key, torch.library.fallthrough_kernel)
 
 
-@untraced
+@called_by_torch
 def _copy_from(kernel: Kernel, source: Tensor, target: Tensor, non_blocking: bool = False) -> Any:
     return kernel.run("aten::copy_", target, source)
 
 
-@untraced
+@called_by_torch
 def _zero_tensor(kernel: Kernel, size: list[int], **kwargs: Any) -> Any:
     """Autograd's zeros without storage become real ones."""
     return kernel.run("aten::zeros", size, **kwargs)
 
 
-@untraced
+@called_by_torch
 def _lazy_clone(kernel: Kernel, tensor: Tensor) -> Any:
     return kernel.run("aten::clone", tensor)
 
 
-@untraced
+@called_by_torch
 def _pack_padded_sequence(
     kernel: Kernel, padded: Tensor, lengths: Tensor, batch_first: bool
 ) -> tuple[Tensor, Tensor]:
@@ -62,18 +62,18 @@ def _pack_padded_sequence(
     return data, kernel.simulator.own_twin_of(batch_sizes).clone()
 
 
-@untraced
+@called_by_torch
 def _record_stream(tensor: Tensor, stream: torch.Stream) -> None:
     """No op is ever still running, so there is no use to wait for."""
 
 
-@untraced
+@called_by_torch
 def _set_to_nothing(tensor: Tensor) -> Any:
     empty = tensor.new_empty(0).untyped_storage()
     return on_cpu("aten::set_.source_Storage")(tensor, empty)
 
 
-@untraced
+@called_by_torch
 def _set_storage(
     tensor: Tensor, storage: torch.UntypedStorage, offset: int, size: list[int], stride: Sequence[int] = ()
 ) -> Any:
@@ -95,7 +95,7 @@ def _elements_spanned(size: Sequence[int], stride: Sequence[int]) -> int:
 # a fused backward, which is not needed when autograd sees the parts.
 
 
-@untraced
+@called_by_torch
 def _lstm_cell(
     inputs: Tensor,
     hidden: Tensor,
@@ -109,7 +109,7 @@ def _lstm_cell(
     return emit.sigmoid() * cell.tanh(), cell, gates
 
 
-@untraced
+@called_by_torch
 def _gru_cell(
     inputs: Tensor,
     hidden: Tensor,

@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch import UntypedStorage
 
-from accel_harness.sim.shared.private import C, replace_methods
+from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.simulator import Simulator
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
 
-def patch(simulator: Simulator) -> None:
+def install(simulator: Simulator) -> None:
     """Replace three methods of torch's storages, for good. Other devices get what they got before."""
     torch_construct = C.StorageBase.__new__
     torch_new = C.StorageBase.new
@@ -36,6 +37,6 @@ def patch(simulator: Simulator) -> None:
         simulator.resize_storage(self, size)
         return self
 
-    replace_methods(C.StorageBase, __new__=staticmethod(construct), new=new, resize_=resize_)
+    patch("torch._C.StorageBase", __new__=staticmethod(construct), new=new, resize_=resize_)
     # Calling the class goes through a slot, which only an assignment updates.
-    UntypedStorage.__new__ = staticmethod(construct)  # type: ignore[method-assign]
+    patch("torch.UntypedStorage", __new__=staticmethod(construct))

@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.shared.private import replace_methods
+from accel_harness.sim.shared.patch_torch import patch
 
 __tracebackhide__ = True
 
 
-def patch(device_type: str) -> None:
+def install(device_type: str) -> None:
     """Make an unmatched `__exit__` raise, for good, on the streams of one type of device."""
     torch_enter = torch.Stream.__enter__
     torch_exit = torch.Stream.__exit__
@@ -30,4 +30,4 @@ def patch(device_type: str) -> None:
                 del entered[id(self)]
         return torch_exit(self, *exception)
 
-    replace_methods(torch.Stream, __enter__=enter, __exit__=leave)
+    patch("torch.Stream", __enter__=enter, __exit__=leave)

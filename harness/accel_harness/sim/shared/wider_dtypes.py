@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from accel_harness.sim.shared import kernel_table
+from accel_harness.sim.shared import op_table
+from accel_harness.sim.shared.torch_compat import scalar_type_name
 
 __tracebackhide__ = True
 
 Function = Callable[..., Any]
 Slots = Sequence[int | str]  # arguments, by position or by keyword
 
+LOW_PRECISION = frozenset([torch.float16, torch.bfloat16])  # nearly every kernel of CUDA's takes them
 # These two are widened together, since an op may take the one and give the other.
 _HALF_PRECISION = {torch.float16: torch.float32, torch.complex32: torch.complex64}
 _FFT_LIBRARY_REFUSES = re.compile(r"MKL FFT doesn't support|expected scalar type (Complex)?Double but found")
@@ -23,13 +25,12 @@ _FFT_LIBRARY_REFUSES = re.compile(r"MKL FFT doesn't support|expected scalar type
 
 def extend(name: str, kernel: Function, written: Slots) -> Function:
     """An op's CPU kernel, made to take the dtypes that only CUDA's takes. It writes to `written`."""
-    family = kernel_table.family_of(name)
-    lacking = kernel_table.for_this_torch().cpu_lacks.get(family)
+    lacking = op_table.for_this_torch().value("extra_dtypes", name)
     if not name.startswith("aten::"):
-        lacking = kernel_table.LOW_PRECISION
+        lacking = LOW_PRECISION
     if lacking is None:
         return kernel
-    if family == "nansum":
+    if op_table.family_of(name) == "nansum":
         return partial(_nansum, kernel)
     return partial(_retry_wider, kernel, lacking, written)
 
@@ -53,7 +54,7 @@ def missing_dtype(error: RuntimeError, arguments: object) -> Any:
         dtype = value.dtype if isinstance(value, Tensor) else value
         if not isinstance(dtype, torch.dtype):
             continue
-        if f"not implemented for '{kernel_table.scalar_type_name(dtype)}'" in message:
+        if f"not implemented for '{scalar_type_name(dtype)}'" in message:
             return dtype
         if dtype.itemsize <= 4 and _FFT_LIBRARY_REFUSES.search(message):
             return dtype

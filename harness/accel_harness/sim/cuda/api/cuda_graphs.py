@@ -4,7 +4,6 @@ A real capture runs nothing. This one has to compute, to learn each result's sha
 when it ends. A replay makes the same calls on the same memory.
 """
 
-import importlib
 import itertools
 from collections.abc import Callable
 from functools import partial
@@ -14,19 +13,19 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from accel_harness.sim.cuda.api.supply import answering, refusing, supply, torch_cuda
+from accel_harness.sim.cuda.api.stubs import patch_bindings, reload_submodule, returning, unsupported
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.cuda_options import NAME
-from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.seams import SimulatedCuda, not_while_capturing
 from accel_harness.sim.cuda.synchronization import Observer, StreamId, makes_the_host_wait
 from accel_harness.sim.exceptions import limit
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
 Pool = tuple[int, int]
 _pool_numbers = itertools.count(1)
-_ONLY_ALLOCATE = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_")
 
 
 class Capture:
@@ -84,7 +83,7 @@ class Capture:
             raise not_while_capturing(call.name)
         if any(tensor.layout is not torch.strided for tensor in call.tensors()):
             raise limit(NAME, "capture sparse tensors in a graph")
-        if call.op.base_name in _ONLY_ALLOCATE:
+        if not call.op.writes_values:
             return proceed(call)
         self._save(call.written())
         result = proceed(call)
@@ -106,15 +105,6 @@ def _repeat(proceed: Proceed, call: Call, first_result: object) -> None:
     for kept, new in zip(tree_leaves(first_result), tree_leaves(proceed(call)), strict=True):
         if isinstance(kept, Tensor) and kept.data_ptr() != new.data_ptr():
             kept.copy_(new)
-
-
-def not_while_capturing(what: str) -> RuntimeError:
-    """CUDA's error for a wait during capture."""
-    return RuntimeError(
-        f"CUDA error: operation not permitted when stream is capturing. {what} makes the host wait for the "
-        "GPU, and a capture runs nothing.\n"
-        "Likely fix: do it before the capture, or keep the value on the GPU."
-    )
 
 
 class GraphBase:
@@ -192,7 +182,7 @@ class GraphBase:
     def enable_debug_mode(self) -> None:
         """There is nothing more to keep."""
 
-    debug_dump = raw_cuda_graph = raw_cuda_graph_exec = refusing("show the driver's form of a graph")
+    debug_dump = raw_cuda_graph = raw_cuda_graph_exec = unsupported("show the driver's form of a graph")
 
 
 class _NoWaitsInCapture(Observer):
@@ -212,21 +202,16 @@ class _NoWaitsInCapture(Observer):
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Supply the base class, and have torch build its own on it anew."""
+    """Patch in the base class, and have torch build its own on it anew."""
     GraphBase._cuda = cuda
     guard = _NoWaitsInCapture(cuda)
     cuda.observe(guard)
-    supply(
-        _CUDAGraph=GraphBase, _graph_pool_handle=_new_pool, _cuda_isCurrentStreamCapturing=guard.is_capturing
-    )
+    patch("torch._C", _CUDAGraph=GraphBase)
+    patch_bindings(_graph_pool_handle=_new_pool, _cuda_isCurrentStreamCapturing=guard.is_capturing)
     # Inductor's trees of graphs import these two, and `torch.compiler.reset()` imports those trees.
-    supply(
-        _cuda_CUDAAllocator_AllocatorState=type("AllocatorState", (), {}),
-        _set_cached_tensors_enabled=answering(),
-    )
-    graphs = importlib.reload(torch_cuda.graphs)
-    for name in graphs.__all__:
-        setattr(torch_cuda, name, getattr(graphs, name))
+    patch("torch._C", _cuda_CUDAAllocator_AllocatorState=type("AllocatorState", (), {}))
+    patch_bindings(_set_cached_tensors_enabled=returning())
+    reload_submodule("graphs")
 
 
 def _new_pool() -> Pool:

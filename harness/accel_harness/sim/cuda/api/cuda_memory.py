@@ -3,8 +3,9 @@
 from types import SimpleNamespace
 from typing import Any
 
-from accel_harness.sim.cuda.api.supply import answering, refusing, supply, torch_cuda
+from accel_harness.sim.cuda.api.stubs import patch_bindings, returning, unsupported
 from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.shared.patch_torch import patch
 
 __tracebackhide__ = True
 
@@ -16,7 +17,6 @@ _DO_NOTHING = """
     _cuda_emptyCache _host_emptyCache _cuda_clearCublasWorkspaces _cuda_resetAccumulatedMemoryStats
     _cuda_resetAccumulatedHostMemoryStats _cuda_resetPeakHostMemoryStats _cuda_cudaCachingAllocator_enable
     _cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer
-    _cuda_cudaCachingAllocator_set_allocator_settings
 """
 _RUNTIME_ONLY = "cudaHostRegister cudaHostUnregister cudaStreamCreate cudaStreamDestroy"
 
@@ -31,7 +31,7 @@ class Memory:
 
     def statistics(self, index: int) -> dict[str, Any]:
         """What `torch.cuda.memory_stats_as_nested_dict` gives."""
-        ledger = self._shim.ledger(index)
+        ledger = self._shim.memory_stats(index)
         sizes = _figures(ledger.bytes, ledger.peak_bytes, ledger.total_bytes)
         counts = _figures(ledger.allocations, ledger.peak_allocations, ledger.total_allocations)
         statistics: dict[str, Any] = dict.fromkeys(_EVENTS, 0)
@@ -50,7 +50,7 @@ class Memory:
 
     def free_and_total(self, index: int) -> tuple[int, int]:
         """What `torch.cuda.mem_get_info` gives."""
-        return max(self._capacity - self._shim.ledger(index).bytes, 0), self._capacity
+        return max(self._capacity - self._shim.memory_stats(index).bytes, 0), self._capacity
 
     def set_fraction(self, fraction: float, index: int) -> None:
         """Allow a device only this part of its memory."""
@@ -63,31 +63,32 @@ class Memory:
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Limit each device to the declared memory, and supply the figures to `torch.cuda` and its peers."""
+    """Limit each device to the declared memory, and give the figures to `torch.cuda` and its peers."""
     memory = Memory(cuda)
     for index in range(cuda.options.devices):
         memory.set_fraction(1.0, index)
-    supply(**{name: answering() for name in _DO_NOTHING.split()})
-    supply(
+    patch_bindings(**{name: returning() for name in _DO_NOTHING.split()})
+    patch_bindings(
         _cuda_memoryStats=memory.statistics,
         _cuda_resetPeakMemoryStats=memory.reset_peaks,
         _cuda_setMemoryFraction=memory.set_fraction,
         _cuda_getMemoryFraction=memory.fraction,
-        _cuda_getAllocatorBackend=answering("native"),
-        _cuda_cudaCachingAllocator_is_enabled=answering(True),
+        _cuda_getAllocatorBackend=returning("native"),
+        _cuda_cudaCachingAllocator_is_enabled=returning(True),
         _cuda_hostMemoryStats=dict,
-        _accelerator_getDeviceStats=lambda index: memory.statistics(index),
-        _accelerator_resetPeakStats=lambda index: memory.reset_peaks(index),
+        _accelerator_getDeviceStats=memory.statistics,
+        _accelerator_resetPeakStats=memory.reset_peaks,
         _accelerator_getMemoryInfo=memory.free_and_total,
     )
     success = 0
-    torch_cuda._cudart = SimpleNamespace(
+    runtime = SimpleNamespace(
         cudaError=SimpleNamespace(success=success),
         cudaMemGetInfo=memory.free_and_total,
-        cudaProfilerStart=answering(success),
-        cudaProfilerStop=answering(success),
-        **{name: refusing(f"call {name}") for name in _RUNTIME_ONLY.split()},
+        cudaProfilerStart=returning(success),
+        cudaProfilerStop=returning(success),
+        **{name: unsupported(f"call {name}") for name in _RUNTIME_ONLY.split()},
     )
+    patch("torch.cuda", _cudart=runtime)
 
 
 def _figures(current: int = 0, peak: int = 0, total: int = 0) -> dict[str, int]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import torch
 
-from accel_harness.sim.cuda.api.supply import answering, supply, torch_cuda
+from accel_harness.sim.cuda.api.stubs import patch_bindings, returning
 from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, device_uuid
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C, torch_cuda
 
 __tracebackhide__ = True
 
@@ -17,7 +18,7 @@ _CUDA_VERSION = "12.8"  # what a CPU build of torch is said to have been built w
 
 
 @dataclass(frozen=True)
-class DeviceProperties:
+class CudaDeviceProperties:
     """What `torch.cuda.get_device_properties` gives. The figures that are no option are an A100's."""
 
     major: int
@@ -78,7 +79,7 @@ class Runtime:
         shim = self._cuda.shim
         shim.watch_for_forks()
         os.register_at_fork(after_in_child=self._poison_after_fork)
-        torch_cuda.default_generators = tuple(map(shim.default_generator, range(len(visible))))
+        patch("torch.cuda", default_generators=tuple(map(shim.default_generator, range(len(visible)))))
 
     def is_in_bad_fork(self) -> bool:
         """Whether this process was forked from one that had initialized CUDA."""
@@ -107,26 +108,27 @@ class Runtime:
         """Wait for the current device."""
         C._accelerator_synchronizeDevice(self.current_device())
 
-    def properties(self, index: int) -> DeviceProperties:
+    def properties(self, index: int) -> CudaDeviceProperties:
         """Describe a visible device."""
         options = self._cuda.options
         major, minor = options.capability
         number = self.visible()[index]
-        return DeviceProperties(major, minor, options.memory, device_uuid(number), pci_bus_id=number)
+        return CudaDeviceProperties(major, minor, options.memory, device_uuid(number), pci_bus_id=number)
 
     def _poison_after_fork(self) -> None:
         self._cuda.poison(_forked_error)
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Supply the runtime, and rebind the names that `torch.cuda` took while torch was being imported."""
+    """Patch in the runtime, and rebind the names that `torch.cuda` took while torch was being imported."""
     runtime = Runtime(cuda)
     runtime.visible()
     major, minor = cuda.options.capability
-    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
-    cuda_major, cuda_minor = map(int, torch.version.cuda.split(".")[:2])
+    version = torch.version.cuda or _CUDA_VERSION
+    patch("torch.version", cuda=version)
+    cuda_major, cuda_minor = map(int, version.split(".")[:2])
 
-    supply(
+    patch_bindings(
         _cuda_init=runtime.initialize,
         _cuda_isInBadFork=runtime.is_in_bad_fork,
         _cuda_getDeviceCount=runtime.ask_the_driver_for_count,
@@ -137,23 +139,26 @@ def install(cuda: SimulatedCuda) -> None:
         _cuda_synchronize=runtime.synchronize,
         _cuda_hasPrimaryContext=lambda index: torch_cuda._initialized,
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
-        _cuda_getArchFlags=answering(f"sm_{major}{minor}"),
-        _cuda_getCompiledVersion=answering(cuda_major * 1000 + cuda_minor * 10),
-        _cuda_sleep=answering(),
-        _cuda_ipc_collect=answering(),
-        _CudaDeviceProperties=DeviceProperties,
+        _cuda_getArchFlags=returning(f"sm_{major}{minor}"),
+        _cuda_getCompiledVersion=returning(cuda_major * 1000 + cuda_minor * 10),
+        _cuda_sleep=returning(),
+        _cuda_ipc_collect=returning(),
     )
-    C._has_cuda = True
-    torch_cuda._CudaDeviceProperties = DeviceProperties
-    torch_cuda._get_device_properties = runtime.properties
-    torch_cuda._exchange_device = C._cuda_exchangeDevice
-    torch_cuda._maybe_exchange_device = C._cuda_maybeExchangeDevice
-    torch_cuda._is_in_bad_fork = C._cuda_isInBadFork
-    torch_cuda._device_count_nvml = runtime.count
-    # This warns of a card that the build has no kernels for, and none of its kernels is used.
-    torch_cuda._queued_calls[:] = [
+    patch("torch._C", _has_cuda=True, _CudaDeviceProperties=CudaDeviceProperties)
+    # One of these calls warns of a card that the build has no kernels for, and none of its kernels is used.
+    queued_calls = [
         queued for queued in torch_cuda._queued_calls if queued[0] is not torch_cuda._check_capability
     ]
+    patch(
+        "torch.cuda",
+        _CudaDeviceProperties=CudaDeviceProperties,
+        _get_device_properties=runtime.properties,
+        _exchange_device=C._cuda_exchangeDevice,
+        _maybe_exchange_device=C._cuda_maybeExchangeDevice,
+        _is_in_bad_fork=C._cuda_isInBadFork,
+        _device_count_nvml=runtime.count,
+        _queued_calls=queued_calls,
+    )
     torch.get_device_module.cache_clear()
 
 

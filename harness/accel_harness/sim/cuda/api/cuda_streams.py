@@ -1,13 +1,13 @@
 """`torch.cuda.Stream` and `torch.cuda.Event`, over the generic classes that the shim's guard serves."""
 
-import importlib
 import time
 from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.api.supply import refusing, supply, torch_cuda
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.cuda.api.stubs import patch_bindings, reload_submodule, unsupported
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C, torch_cuda
 
 __tracebackhide__ = True
 
@@ -79,24 +79,21 @@ class EventBase(C.Event):  # type: ignore[misc]
             raise ValueError("Both events must be recorded before calculating elapsed time.")
         return (end._recorded_at - self._recorded_at) * 1000
 
-    ipc_handle = refusing("share an event between processes")
-    from_ipc_handle = refusing("share an event between processes")
+    ipc_handle = unsupported("share an event between processes")
+    from_ipc_handle = unsupported("share an event between processes")
 
 
 def install() -> None:
-    """Supply the two bases, and have torch build its classes on them anew."""
-    supply(
-        _CudaStreamBase=StreamBase,
-        _CudaEventBase=EventBase,
+    """Patch in the two bases, and have torch build its classes on them anew."""
+    patch("torch._C", _CudaStreamBase=StreamBase, _CudaEventBase=EventBase)
+    patch_bindings(
         _cuda_getCurrentStream=_current_stream,
         _cuda_getCurrentRawStream=lambda index: _current_stream(index)[0],
         _cuda_getDefaultStream=lambda index: (0, index, _CUDA),
         _cuda_getStreamFromExternal=lambda handle, index: (handle, index, _CUDA),
         _cuda_setStream=_set_stream,
     )
-    streams = importlib.reload(torch_cuda.streams)
-    for name in ("Stream", "ExternalStream", "Event"):
-        setattr(torch_cuda, name, getattr(streams, name))
+    reload_submodule("streams")
 
 
 def _current_stream(index: int) -> tuple[int, int, int]:

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.api.supply import torch_cuda
+from accel_harness.sim.cuda.api.stubs import patch_bindings
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.exceptions import limit
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C, torch_cuda
 
 __tracebackhide__ = True
 
@@ -42,7 +43,8 @@ def install() -> None:
         for kind in _KINDS:
             name = f"{kind}Tensor"
             if original := getattr(module, name, None):  # there is no sparse BoolTensor
-                setattr(module, name, LegacyType(f"{module.__name__}.{name}", (), {"original": original}))
+                stand_in = LegacyType(f"{module.__name__}.{name}", (), {"original": original})
+                patch(module.__name__, **{name: stand_in})
 
     set_default = C._set_default_tensor_type
 
@@ -51,4 +53,4 @@ def install() -> None:
             raise limit(NAME, "make a cuda type the default on a CPU build of torch")
         set_default(kind)
 
-    C._set_default_tensor_type = set_default_tensor_type
+    patch_bindings(_set_default_tensor_type=set_default_tensor_type)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.api.supply import supply
+from accel_harness.sim.cuda.api.stubs import patch_bindings
 
 __tracebackhide__ = True
 
 
 def install() -> None:
-    """Supply them."""
-    supply(
+    """Patch them in."""
+    patch_bindings(
         _broadcast=_broadcast,
         _broadcast_out=_broadcast_out,
         _broadcast_coalesced=_broadcast_coalesced,

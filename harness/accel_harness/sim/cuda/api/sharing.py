@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.multiprocessing import reductions
 
-from accel_harness.sim.cuda.api.supply import torch_cuda
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared import forks
+from accel_harness.sim.shared.torch_compat import torch_cuda
 
 __tracebackhide__ = True
 

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from accel_harness.sim.cuda.api.supply import supply
+from accel_harness.sim.cuda.api.stubs import patch_bindings
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.synchronization import Observer, StreamId, makes_the_host_wait
@@ -52,7 +52,7 @@ class SyncDebug(Observer):
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Supply the mode, which starts off."""
+    """Patch in the mode, which starts off."""
     debug = SyncDebug(cuda)
     cuda.observe(debug)
-    supply(_cuda_get_sync_debug_mode=debug.get_mode, _cuda_set_sync_debug_mode=debug.set_mode)
+    patch_bindings(_cuda_get_sync_debug_mode=debug.get_mode, _cuda_set_sync_debug_mode=debug.set_mode)

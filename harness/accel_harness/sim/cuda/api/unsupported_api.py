@@ -2,18 +2,17 @@
 
 import ctypes
 import sys
+from types import BuiltinFunctionType
 from typing import Any
-
-import torch
 
 from accel_harness.import_watch import around_import
 from accel_harness.sim.cuda import real_driver
-from accel_harness.sim.cuda.api.supply import refusing, supply, torch_cuda
+from accel_harness.sim.cuda.api.stubs import unsupported
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.exceptions import limit
-from accel_harness.sim.facts import torch_names
-from accel_harness.sim.facts.releases import release_of
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.facts import rows
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import RELEASE, C
 
 __tracebackhide__ = True
 
@@ -35,30 +34,46 @@ _ACTIONS = {
 def install() -> None:
     """Make each a limit. The other modules of this package then patch in what simcuda does implement."""
     _replace_cuda_functions()
-    torch_cuda.MemPool.__new__ = refusing("use a private memory pool")
-    torch_cuda._get_pynvml_handler = refusing("read a GPU's sensors")
-    torch_cuda.memory.list_gpu_processes = torch_cuda.list_gpu_processes = refusing("list a GPU's processes")
-    torch_cuda._compile_kernel = refusing("compile CUDA code")
-    torch.UntypedStorage._share_cuda_ = refusing("export a handle to a tensor's memory")  # type: ignore[method-assign]
-    if hasattr(torch.accelerator, "Graph"):
-        torch.accelerator.Graph.__new__ = refusing("capture a torch.accelerator.Graph")  # type: ignore[method-assign]
+    list_processes = unsupported("list a GPU's processes")
+    patch("torch.cuda.memory", list_gpu_processes=list_processes)
+    patch(
+        "torch.cuda",
+        list_gpu_processes=list_processes,
+        _get_pynvml_handler=unsupported("read a GPU's sensors"),
+        _compile_kernel=unsupported("compile CUDA code"),
+    )
+    patch("torch.cuda.MemPool", __new__=unsupported("use a private memory pool"))
+    patch("torch.UntypedStorage", _share_cuda_=unsupported("export a handle to a tensor's memory"))
+    patch("torch.accelerator.Graph", __new__=unsupported("capture a torch.accelerator.Graph"))
 
     # These three keep their own errors, which their callers know how to handle.
-    torch.AcceleratorError.__setattr__ = _set_attribute_of_error  # type: ignore[assignment]
+    patch("torch.AcceleratorError", __setattr__=_set_attribute_of_error)
     ctypes.CDLL(real_driver.SONAME).simcuda_call_on_init(_driver_was_started)
     around_import("pynvml", after=_watch_pynvml)
+
+
+def cuda_functions() -> set[str]:
+    """The functions of `torch._C` that only a CUDA build of this release has."""
+    names = set()
+    for row in rows.read_rows(rows.FOLDER / "cuda_functions.toml", RELEASE)["cuda_functions"]:
+        names.update(row["names"].split())
+    # A CUDA build of a newer release may have more.
+    for name, value in vars(C).items():
+        if name.startswith("_cuda_") and isinstance(value, BuiltinFunctionType):
+            names.add(name)
+    return names
 
 
 def _replace_cuda_functions() -> None:
     actions = {}
     for action, names in _ACTIONS.items():
         actions.update(dict.fromkeys(names.split(), action))
-    for name in torch_names.cuda_functions(release_of(torch.__version__)):
-        function = refusing(actions.get(name, f"call torch._C.{name}"))
+    for name in cuda_functions():
+        function = unsupported(actions.get(name, f"call torch._C.{name}"))
         placeholder = getattr(C, name, None)
         if isinstance(placeholder, type):  # a CPU build has these, and torch's modules have imported them
             placeholder.__new__ = function  # type: ignore[method-assign]
-        supply(**{name: function})
+        setattr(C, name, function)
 
 
 def _set_attribute_of_error(error: BaseException, name: str, value: Any) -> None:
@@ -68,9 +83,11 @@ def _set_attribute_of_error(error: BaseException, name: str, value: Any) -> None
     BaseException.__setattr__(error, name, value)
 
 
-@ctypes.CFUNCTYPE(None)
-def _driver_was_started() -> None:
+def _note_use_of_the_driver() -> None:
     limit(NAME, _CALL_NVIDIA)
+
+
+_driver_was_started = ctypes.CFUNCTYPE(None)(_note_use_of_the_driver)  # the library holds no reference to it
 
 
 def _watch_pynvml() -> None:

@@ -12,7 +12,15 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.shared.private import C, has_kernel, op_names, overload, register_kernel, untraced
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import (
+    C,
+    called_by_torch,
+    has_kernel,
+    op_names,
+    overload,
+    register_kernel,
+)
 
 __tracebackhide__ = True
 
@@ -42,16 +50,16 @@ def install(cuda: SimulatedCuda) -> None:
             register_kernel(name, "BackendSelect", partial(_run, cuda, name), with_keys=True)
 
     gloo = C._distributed_c10d.ProcessGroupGloo
-    for method in _GLOO_METHODS.split():
-        if hasattr(gloo, method):
-            setattr(gloo, method, _taking_twins(cuda, getattr(gloo, method)))
+    methods = {}
+    for name in _GLOO_METHODS.split():
+        methods[name] = _taking_twins(cuda, getattr(gloo, name))
+    patch("torch._C._distributed_c10d.ProcessGroupGloo", **methods)
 
-    c10d: Any = torch.distributed.distributed_c10d
-    c10d._NCCL_AVAILABLE = True
-    c10d.default_pg_nccl_timeout = c10d.default_pg_timeout
-    c10d.ProcessGroupNCCL = _group_class(c10d.default_pg_timeout)
-    torch.distributed.ProcessGroupNCCL = c10d.ProcessGroupNCCL  # type: ignore[misc]
-    C._distributed_c10d.ProcessGroupNCCL = c10d.ProcessGroupNCCL
+    timeout = torch.distributed.constants.default_pg_timeout
+    patch("torch.distributed.distributed_c10d", _NCCL_AVAILABLE=True, default_pg_nccl_timeout=timeout)
+    group = _group_class(timeout)
+    for module in ("torch.distributed", "torch.distributed.distributed_c10d", "torch._C._distributed_c10d"):
+        patch(module, ProcessGroupNCCL=group)
 
 
 def _taking_twins(cuda: SimulatedCuda, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,7 +105,7 @@ def _run_on_host(redispatch: Callable[..., Any], name: str, args: Any, kwargs: A
     )
 
 
-@untraced
+@called_by_torch
 def _run(cuda: SimulatedCuda, name: str, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
     redispatch = partial(overload(name)._handle.redispatch_boxed, keys.remove(C.DispatchKey.BackendSelect))
     if not keys.has(C.DispatchKey.CUDA):

@@ -15,7 +15,7 @@ from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.exceptions import limit, unsupported_function
-from accel_harness.sim.shared.private import C, has_kernel, overload, register_kernel, untraced
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, has_kernel, overload, register_kernel
 
 __tracebackhide__ = True
 
@@ -32,7 +32,7 @@ def cover_aten_op(cuda: SimulatedCuda, name: str) -> None:
         # Above autograd too, since its formula would call a backward that only CUDA has.
         cuda.intercept_composite([name], _proceed)
     else:
-        cuda.kernel.take(name)
+        cuda.kernel.register_native_kernel(name)
 
 
 def cover_extensions(cuda: SimulatedCuda) -> None:
@@ -43,10 +43,15 @@ def cover_extensions(cuda: SimulatedCuda) -> None:
     ExtensionFileLoader.exec_module = _followed_by(scan.run, ExtensionFileLoader.exec_module)  # type: ignore[method-assign]
 
 
+def origins(name: str) -> dict[str, str]:
+    """Where an op's active kernel for each of CUDA's keys was registered."""
+    return dict(_ACTIVE_KERNEL.findall(C._dispatch_dump(name)))
+
+
 def uncovered(names: list[str]) -> Iterator[tuple[str, str]]:
     """Among these ops, each op and key whose active kernel is a compiled one."""
     for name in names:
-        for key, origin in _ACTIVE_KERNEL.findall(C._dispatch_dump(name)):
+        for key, origin in origins(name).items():
             # The kernels of torch._native are registered from Python, and written in Triton or CuTe.
             from_python = _REGISTERED_FROM_PYTHON.search(origin) and "/torch/_native/" not in origin
             if key in _KEYS and not from_python and origin != NAME:
@@ -79,7 +84,7 @@ class _Scan:
         for name, key in list(uncovered(others)):
             register_kernel(name, key, partial(self._run if key == "CUDA" else _refuse, name))
 
-    @untraced
+    @called_by_torch
     def _run(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return self._cuda.kernel.run_any(overload(name), *args, **kwargs)
 
@@ -98,6 +103,6 @@ def _proceed(call: Call, proceed: Proceed) -> Any:
     return proceed(call)
 
 
-@untraced
+@called_by_torch
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
     raise limit(NAME, f"run {name}, which has only a compiled CUDA kernel")

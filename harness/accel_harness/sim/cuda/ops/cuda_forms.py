@@ -7,24 +7,27 @@ from torch import Tensor
 
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.shared.private import op_names
+from accel_harness.sim.shared.torch_compat import aten_names
 
 __tracebackhide__ = True
 
-_ASK_FOR_A_LIBRARY = ("aten::_use_cudnn_ctc_loss", "aten::_use_miopen_ctc_loss")
-_WIDENING_PRODUCTS = ("aten::mm.dtype", "aten::bmm.dtype", "aten::addmm.dtype", "aten::baddbmm.dtype")
+_ASK_FOR_A_LIBRARY = aten_names("""
+    _use_cudnn_ctc_loss _use_cudnn_ctc_loss.Tensor _use_miopen_ctc_loss _use_miopen_ctc_loss.Tensor
+""")
+_WIDENING_PRODUCTS = aten_names("""
+    mm.dtype mm.dtype_out bmm.dtype bmm.dtype_out addmm.dtype addmm.dtype_out baddbmm.dtype baddbmm.dtype_out
+""")
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each."""
-    names = op_names("aten")
     cuda.intercept(["aten::_softmax", "aten::_log_softmax"], _softmax_to_float, flag="half_to_float")
     backward = ["aten::_softmax_backward_data", "aten::_log_softmax_backward_data"]
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
     cuda.intercept(["aten::record_stream"], _record_stream)
-    cuda.intercept([name for name in names if name.startswith(_ASK_FOR_A_LIBRARY)], _answer_no)
-    cuda.intercept([name for name in names if name.startswith(_WIDENING_PRODUCTS)], _product_in_another_dtype)
+    cuda.intercept(_ASK_FOR_A_LIBRARY, _answer_no)
+    cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
 
 
 def _softmax_to_float(call: Call, proceed: Proceed) -> Any:

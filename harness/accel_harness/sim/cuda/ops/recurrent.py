@@ -11,20 +11,16 @@ from torch import Tensor
 
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.seams import RECURRENT_OPS, SimulatedCuda
 from accel_harness.sim.shared.operators import tensors_in
-from accel_harness.sim.shared.private import C
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
-
-OPS = tuple(
-    f"aten::{layer}.{form}" for layer in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("input", "data")
-)
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Take the recurrent layers, plain and packed."""
-    cuda.intercept_composite(OPS, partial(_run_whole, cuda))
+    cuda.intercept_composite(RECURRENT_OPS, partial(_run_whole, cuda))
 
 
 class _ToHost(torch.autograd.Function):
@@ -69,7 +65,7 @@ def _copied(gradients: tuple[Tensor | None, ...], device: torch.device) -> list[
 
 
 def _run_whole(cuda: SimulatedCuda, call: Call, by_cells: Proceed) -> Any:
-    input_name = "data" if "data" in call.op.slots else "input"
+    input_name = "data" if call.has("data") else "input"
     states = tensors_in(call.argument("hx"))
     tensors = [call.argument(input_name), *states, *call.argument("params")]
     if cuda.kernel.is_watched() or not _is_ordinary(call, tensors):
@@ -90,7 +86,7 @@ def _is_ordinary(call: Call, tensors: list[Tensor]) -> bool:
     """Whether nothing needs to see the cells: no rule, no generator, no transform and no tracer."""
     if call.argument("dropout") and call.argument("train"):
         return False
-    batch_sizes = call.argument("batch_sizes")
+    batch_sizes = call.optional_argument("batch_sizes")
     if batch_sizes is not None and not batch_sizes.is_cpu:
         return False
     if C._is_any_autocast_enabled() or C._is_tracing() or C._len_torch_dispatch_stack():

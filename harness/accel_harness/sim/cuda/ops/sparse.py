@@ -15,14 +15,14 @@ from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared import placement
 from accel_harness.sim.shared.operators import argument, tensors_in
-from accel_harness.sim.shared.private import (
+from accel_harness.sim.shared.torch_compat import (
     HOST,
     C,
     aten_names,
+    called_by_torch,
     has_kernel,
     overload,
     register_kernel,
-    untraced,
 )
 
 __tracebackhide__ = True
@@ -51,7 +51,7 @@ def install(cuda: SimulatedCuda, names: Iterable[str]) -> None:
         host_keys = C.DispatchKeySet(C._dispatch_key_parse(host_key))
         for name in names:
             if name in _STRUCTURAL and has_kernel(name, host_key):
-                register_kernel(name, device_key, partial(_rearrange, name, host_keys))
+                register_kernel(name, device_key, partial(_run_view_kernel, name, host_keys))
             elif has_kernel(name, host_key) and not name.startswith(_CPU_ONLY):
                 register_kernel(name, device_key, partial(_run, cuda, name))
             elif has_kernel(name, device_key):
@@ -93,8 +93,8 @@ def _rebuild(tensor: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
     return _make_compressed(compressed, plain, values, tensor.shape, **kind, device=values.device)
 
 
-@untraced
-def _rearrange(name: str, host_keys: object, /, *args: Any, **kwargs: Any) -> Any:
+@called_by_torch
+def _run_view_kernel(name: str, host_keys: object, /, *args: Any, **kwargs: Any) -> Any:
     """A new sparse tensor is on the current device, so that must be the one of the arguments."""
     devices = [kwargs.get("device"), *(tensor.device for tensor in tensors_in(args))]
     on_cuda = [device for device in devices if device is not None and device.type == "cuda"]
@@ -102,12 +102,12 @@ def _rearrange(name: str, host_keys: object, /, *args: Any, **kwargs: Any) -> An
         return overload(name)._handle.redispatch_boxed(host_keys, *args, **kwargs)
 
 
-@untraced
+@called_by_torch
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
     raise limit(NAME, f"run {name} on sparse tensors, for which it has no CPU kernel")
 
 
-@untraced
+@called_by_torch
 def _run(cuda: SimulatedCuda, name: str, /, *args: Any, **kwargs: Any) -> Any:
     with (
         C.DisableTorchFunction(),
@@ -122,7 +122,7 @@ def _compute(cuda: SimulatedCuda, call: Call) -> Any:
     index = placement.device_for(op, call.args, call.kwargs)
     host_args, host_kwargs = tree_map_only(Tensor, partial(_lower, cuda.shim), (call.args, call.kwargs))
     if call.kwargs.get("device") is not None:
-        index = cuda.kernel.take_target(host_kwargs)
+        index = cuda.kernel.resolve_target(host_kwargs)
     result = op.with_numbers(*host_args, **host_kwargs)
 
     twins = Call(op, host_args, host_kwargs).written()

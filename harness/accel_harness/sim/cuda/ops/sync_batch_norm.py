@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from accel_harness.sim.shared.private import register_kernel, untraced
+from accel_harness.sim.shared.torch_compat import called_by_torch, register_kernel
 
 __tracebackhide__ = True
 
@@ -30,13 +30,13 @@ def _along_channels(values: Tensor, batch: Tensor) -> Tensor:
     return values.reshape(-1, *[1] * (batch.dim() - 2))
 
 
-@untraced
+@called_by_torch
 def _statistics(batch: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     variance, mean = torch.var_mean(_widened(batch), _all_but_channels(batch), correction=0)
     return mean, (variance + eps).rsqrt()
 
 
-@untraced
+@called_by_torch
 def _gather_statistics(
     batch: Tensor,
     means: Tensor,
@@ -61,7 +61,7 @@ def _gather_statistics(
     return mean, (variance + eps).rsqrt()
 
 
-@untraced
+@called_by_torch
 def _normalize(
     batch: Tensor,
     weight: Tensor | None,
@@ -78,7 +78,7 @@ def _normalize(
     return result.to(batch.dtype)
 
 
-@untraced
+@called_by_torch
 def _sum_gradients(
     gradient: Tensor,
     batch: Tensor,
@@ -100,7 +100,7 @@ def _sum_gradients(
     )
 
 
-@untraced
+@called_by_torch
 def _input_gradient(
     gradient: Tensor,
     batch: Tensor,

@@ -36,7 +36,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     }
   }
   void synchronizeDevice(const DeviceIndex index) const override {
-    announce(Happening::DEVICE_SYNCHRONIZED, resolve(index));
+    notify(SyncEvent::DEVICE_SYNCHRONIZED, resolve(index));
   }
 
   Stream getStream(Device device) const override {
@@ -46,7 +46,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   Stream getDefaultStream(Device device) const override { return stream_on(resolve(device.index()), 0); }
   Stream getNewStream(Device device, int /*priority*/) const override {
     Stream stream = stream_on(resolve(device.index()), ++last_stream_);
-    announce(Happening::STREAM_CREATED, stream.device_index(), stream.id());
+    notify(SyncEvent::STREAM_CREATED, stream.device_index(), stream.id());
     return stream;
   }
   Stream getStreamFromGlobalPool(Device device, bool /*high_priority*/) const override {
@@ -62,11 +62,11 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return reinterpret_cast<void*>(stream.id());
   }
   bool queryStream(const Stream& stream) const override {
-    announce(Happening::STREAM_QUERIED, stream.device_index(), stream.id());
+    notify(SyncEvent::STREAM_QUERIED, stream.device_index(), stream.id());
     return true;
   }
   void synchronizeStream(const Stream& stream) const override {
-    announce(Happening::STREAM_SYNCHRONIZED, stream.device_index(), stream.id());
+    notify(SyncEvent::STREAM_SYNCHRONIZED, stream.device_index(), stream.id());
   }
   // Not marked as an override, because the oldest supported torch does not declare it.
   bool isStreamCapturing(const Stream& stream) const { return capturing && stream.id() != 0; }
@@ -78,22 +78,22 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     auto* event = static_cast<Event*>(*handle);
     event->device = stream.device_index();
     event->recorded_at = std::chrono::steady_clock::now();
-    announce(Happening::EVENT_RECORDED, stream.device_index(), stream.id(), event->id);
+    notify(SyncEvent::EVENT_RECORDED, stream.device_index(), stream.id(), event->id);
   }
   void block(void* handle, const Stream& stream) const override {
     if (auto* event = static_cast<Event*>(handle)) {
-      announce(Happening::EVENT_AWAITED, stream.device_index(), stream.id(), event->id);
+      notify(SyncEvent::EVENT_AWAITED, stream.device_index(), stream.id(), event->id);
     }
   }
   bool queryEvent(void* handle) const override {
     if (auto* event = static_cast<Event*>(handle)) {
-      announce(Happening::EVENT_QUERIED, event->device, 0, event->id);
+      notify(SyncEvent::EVENT_QUERIED, event->device, 0, event->id);
     }
     return true;
   }
   void synchronizeEvent(void* handle) const override {
     if (auto* event = static_cast<Event*>(handle)) {
-      announce(Happening::EVENT_SYNCHRONIZED, event->device, 0, event->id);
+      notify(SyncEvent::EVENT_SYNCHRONIZED, event->device, 0, event->id);
     }
   }
   double elapsedTime(void* start, void* end, const DeviceIndex) const override {

@@ -1,4 +1,4 @@
-// What the default streams have done, for the rules about races in cuda_rules/.
+// What the default streams have done, for the search for races in races/.
 //
 // Python does not see the calls that stay native. But a side stream that reads a tensor has to know whether
 // the default stream wrote it since the last wait, and a pinned tensor whether the host has waited since.
@@ -44,23 +44,23 @@ class Trace {
   }
 
   static void host_is_about_to_wait(DeviceIndex index) {
-    if (index != HOST) {
-      report("harness_simcuda::before_wait");
+    if (index != HOST && is_reporting()) {
+      call_python("harness_simcuda::before_wait", {static_cast<int64_t>(index)});
     }
   }
 
   static void host_waits_for(DeviceIndex index) {
     if (is_default_stream(index)) {
       host_waited_at[index] = current_tick++;
-      report("harness_simcuda::after_wait");
+      if (is_reporting()) {
+        call_python("harness_simcuda::after_wait", {});
+      }
     }
   }
 
  private:
-  static void report(const char* op_name) {
-    if (C10_UNLIKELY(reports_waits.load(std::memory_order_relaxed)) && Py_IsInitialized()) {
-      call_python(op_name, {});
-    }
+  static bool is_reporting() {
+    return C10_UNLIKELY(reports_waits.load(std::memory_order_relaxed)) && Py_IsInitialized();
   }
 
   static bool is_default_stream(DeviceIndex index) {

@@ -26,7 +26,7 @@ class Hooks final : public at::CUDAHooksInterface {
   DeviceIndex getCurrentDevice() const override { return this_thread.current_device; }
   Device getDeviceFromPtr(void*) const override { return Device(CUDA, this_thread.current_device); }
   void deviceSynchronize(DeviceIndex index) const override {
-    announce(Happening::DEVICE_SYNCHRONIZED, resolve(index));
+    notify(SyncEvent::DEVICE_SYNCHRONIZED, resolve(index));
   }
 
   const at::Generator& getDefaultGenerator(DeviceIndex index) const override {

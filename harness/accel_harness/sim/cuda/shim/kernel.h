@@ -1,8 +1,9 @@
 // c10::OperatorKernel: the native fast path.
 //
 // One Kernel is registered on the CUDA key for each op. At the op's first call Python registers its own
-// kernel on a spare key and sends a Plan. From then on, a call that the plan allows is computed here, on
-// twins. Every other call is declined: it goes to Python, which has the rules and words the errors.
+// kernel on a spare key and sends a Plan, with what the table says of the op. From then on, a call that the
+// plan allows is computed here, on twins. Every other call falls back to Python, which has the rules and
+// words the errors.
 #pragma once
 
 #include <ATen/Context.h>
@@ -26,12 +27,12 @@ using c10::IValue;
 // The key of Python's kernels. No build of torch that has CUDA, or only the CPU, has tensors with it.
 constexpr auto PYTHON_KERNEL_KEY = DispatchKey::IPU;
 
-inline std::atomic<bool> decline_everything{false};
-inline std::atomic<bool> decline_side_streams{false};
-inline std::atomic<int64_t> declined_calls{0};
+inline std::atomic<bool> force_python_kernel{false};
+inline std::atomic<bool> force_python_on_side_streams{false};
+inline std::atomic<int64_t> python_fallbacks{0};
 
-// What an argument is to the kernel. Keep in step with `Role` in plans.py.
-enum class Role : char {
+// What an argument is to the kernel. Keep in step with `ArgumentRole` in plans.py.
+enum class ArgumentRole : char {
   OTHER = '.',
   READ = 'r',
   WRITTEN = 'w',
@@ -50,12 +51,15 @@ constexpr Dtypes ANY_CALL = Dtypes{1} << 63;
 inline Dtypes bit_of(c10::ScalarType dtype) { return Dtypes{1} << static_cast<int>(dtype); }
 
 struct Plan {
-  std::vector<Role> roles;
+  std::vector<ArgumentRole> roles;
   std::vector<int> returns;  // for each result, the argument that it is, or -1
   bool counts_writes;        // autograd leaves it to a foreach kernel to count its own writes
-  Dtypes declined;
-  Dtypes declined_if_deterministic;
-  Dtypes declined_on_failure;
+  bool reads_values;         // and not only its arguments' shapes
+  bool writes_values;        // and does not only allocate
+  bool makes_host_wait;      // CUDA may read something back from the device
+  Dtypes fallback;           // a call with one of these goes to Python
+  Dtypes fallback_if_deterministic;
+  Dtypes fallback_on_failure;
 };
 
 // Whether a tensor is dense, on cpu or cuda, and wrapped in nothing.
@@ -97,11 +101,11 @@ IValue convert_list(const IValue& list, Convert&& convert) {
 }
 
 // Reads a call's arguments, to find its device and whether it is the common case.
-class Survey {
+class ArgumentScan {
  public:
-  Survey(const Plan& plan, const IValue* arguments) {
+  ArgumentScan(const Plan& plan, const IValue* arguments) {
     for (size_t i = 0; i < plan.roles.size(); i++) {
-      if (plan.roles[i] != Role::OTHER && !arguments[i].isNone()) {
+      if (plan.roles[i] != ArgumentRole::OTHER && !arguments[i].isNone()) {
         read(plan.roles[i], arguments[i]);
       }
     }
@@ -120,18 +124,18 @@ class Survey {
   Dtypes dtypes = ANY_CALL;
 
  private:
-  void read(Role role, const IValue& value) {
+  void read(ArgumentRole role, const IValue& value) {
     switch (role) {
-      case Role::MUST_BE_FALSE:
+      case ArgumentRole::MUST_BE_FALSE:
         is_common &= !value.toBool();
         break;
-      case Role::DTYPE:
+      case ArgumentRole::DTYPE:
         dtypes |= bit_of(value.toScalarType());
         break;
-      case Role::GENERATOR:
+      case ArgumentRole::GENERATOR:
         is_common &= value.toGenerator().device().is_cuda();
         break;
-      case Role::DEVICE:
+      case ArgumentRole::DEVICE:
         read_target(value.toDevice());
         break;
       default:
@@ -149,7 +153,7 @@ class Survey {
     }
   }
 
-  void read_tensor(Role role, const TensorImpl* tensor) {
+  void read_tensor(ArgumentRole role, const TensorImpl* tensor) {
     if (!is_plain(tensor)) {
       is_common = false;
       return;
@@ -165,11 +169,11 @@ class Survey {
       is_common &= index >= 0 && block && (block->host.nbytes() > 0 || tensor->numel() == 0);
     }
     seen_ = std::max(seen_, index);
-    reads_host_ |= on_host && role != Role::SCALAR;
-    if (role == Role::ANYWHERE || (on_host && role == Role::INDEX)) {
+    reads_host_ |= on_host && role != ArgumentRole::SCALAR;
+    if (role == ArgumentRole::ANYWHERE || (on_host && role == ArgumentRole::INDEX)) {
       return;
     }
-    if (on_host && role == Role::SCALAR && tensor->dim() == 0 && !has_host_scalar_) {
+    if (on_host && role == ArgumentRole::SCALAR && tensor->dim() == 0 && !has_host_scalar_) {
       has_host_scalar_ = true;
       return;
     }
@@ -275,27 +279,21 @@ class Kernel final : public c10::OperatorKernel {
   // A plan that is replaced is never freed, because another thread may still be following it.
   void set_plan(Plan plan) { plan_ = new Plan(std::move(plan)); }
 
-  // For an op after which CUDA reads something back from the device.
-  void mark_as_waiting() { makes_host_wait_ = true; }
-
   void operator()(const c10::OperatorHandle& op, DispatchKeySet, c10::Stack* stack) {
     if (C10_UNLIKELY(!plan_.load(std::memory_order_acquire))) {
-      if (op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape)) {
-        mark_as_waiting();
-      }
       ask_to_prepare(op);
       TORCH_CHECK(plan_.load(), "simcuda has no plan for ", op.operator_name());
     }
     const Plan& plan = *plan_.load(std::memory_order_acquire);
     const IValue* arguments = stack->data() + stack->size() - plan.roles.size();
-    Survey survey(plan, arguments);
+    ArgumentScan scan(plan, arguments);
     Trace trace(op);
     trace_arguments(plan, arguments, trace);
-    const DeviceIndex awaited = makes_host_wait_ ? survey.device() : survey.copies_with();
+    const DeviceIndex awaited = plan.makes_host_wait ? scan.device() : scan.copies_with();
     Trace::host_is_about_to_wait(awaited);
-    ComputingOn computing(survey.device());
-    if (!is_allowed(plan, survey) || !try_to_compute(op, plan, survey, stack)) {
-      declined_calls.fetch_add(1, std::memory_order_relaxed);
+    ComputingOn computing(scan.device());
+    if (!is_allowed(plan, scan) || !try_to_compute(op, plan, scan, stack)) {
+      python_fallbacks.fetch_add(1, std::memory_order_relaxed);
       op.redispatchBoxed(DispatchKeySet(PYTHON_KERNEL_KEY), stack);
     }
     trace_results(plan, *stack, trace);
@@ -305,8 +303,8 @@ class Kernel final : public c10::OperatorKernel {
  private:
   static void trace_arguments(const Plan& plan, const IValue* arguments, Trace& trace) {
     for (size_t i = 0; i < plan.roles.size(); i++) {
-      bool written = plan.roles[i] == Role::WRITTEN;
-      if (plan.roles[i] != Role::OTHER) {
+      bool written = plan.roles[i] == ArgumentRole::WRITTEN;
+      if (plan.roles[i] != ArgumentRole::OTHER && (written ? plan.writes_values : plan.reads_values)) {
         for_each_tensor(arguments[i], [&](const TensorImpl* tensor) { trace.use(tensor, written); });
       }
     }
@@ -315,34 +313,34 @@ class Kernel final : public c10::OperatorKernel {
   static void trace_results(const Plan& plan, const c10::Stack& stack, Trace& trace) {
     const IValue* results = stack.data() + stack.size() - plan.returns.size();
     for (size_t i = 0; i < plan.returns.size(); i++) {
-      if (plan.returns[i] < 0) {
+      if (plan.returns[i] < 0 && plan.writes_values) {
         for_each_tensor(results[i], [&](const TensorImpl* tensor) { trace.use(tensor, true); });
       }
     }
   }
 
-  static bool is_allowed(const Plan& plan, const Survey& survey) {
-    if (!survey.is_common || (survey.dtypes & plan.declined)) {
+  static bool is_allowed(const Plan& plan, const ArgumentScan& scan) {
+    if (!scan.is_common || (scan.dtypes & plan.fallback)) {
       return false;
     }
-    if ((survey.dtypes & plan.declined_if_deterministic) && at::globalContext().deterministicAlgorithms()) {
+    if ((scan.dtypes & plan.fallback_if_deterministic) && at::globalContext().deterministicAlgorithms()) {
       return false;
     }
-    if (decline_everything.load(std::memory_order_relaxed)) {
+    if (force_python_kernel.load(std::memory_order_relaxed)) {
       return false;
     }
-    if (this_thread.side_streams && decline_side_streams.load(std::memory_order_relaxed)) {
+    if (this_thread.side_streams && force_python_on_side_streams.load(std::memory_order_relaxed)) {
       return false;
     }
     return !c10::impl::tls_is_dispatch_key_included(DispatchKey::Tracer);
   }
 
   // Replaces the arguments on the stack with the results, or leaves them and returns false.
-  static bool try_to_compute(const c10::OperatorHandle& op, const Plan& plan, const Survey& survey,
+  static bool try_to_compute(const c10::OperatorHandle& op, const Plan& plan, const ArgumentScan& scan,
                              c10::Stack* stack) {
     const size_t count = plan.roles.size();
     const IValue* arguments = stack->data() + stack->size() - count;
-    const DeviceIndex index = survey.device();
+    const DeviceIndex index = scan.device();
     Twins twins;
     c10::Stack values;
     values.reserve(std::max(count, plan.returns.size()));
@@ -357,7 +355,7 @@ class Kernel final : public c10::OperatorKernel {
       op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &values);
     } catch (...) {
       twins.follow_writes();  // a kernel may resize its output and then fail
-      if (survey.dtypes & plan.declined_on_failure) {
+      if (scan.dtypes & plan.fallback_on_failure) {
         return false;
       }
       throw;
@@ -385,20 +383,22 @@ class Kernel final : public c10::OperatorKernel {
     return true;
   }
 
-  static IValue lower(Role role, const IValue& value, DeviceIndex index, Twins& twins) {
+  static IValue lower(ArgumentRole role, const IValue& value, DeviceIndex index, Twins& twins) {
     switch (role) {
-      case Role::OTHER:
-      case Role::DTYPE:
-      case Role::MUST_BE_FALSE:
+      case ArgumentRole::OTHER:
+      case ArgumentRole::DTYPE:
+      case ArgumentRole::MUST_BE_FALSE:
         return value;
-      case Role::DEVICE:
+      case ArgumentRole::DEVICE:
         return value.isNone() ? value : IValue(Device(at::kCPU));
-      case Role::GENERATOR:
+      case ArgumentRole::GENERATOR:
         return host_generator(value, index);
       default:
         break;
     }
-    auto lower_one = [&](const at::Tensor& tensor) { return twins.lower(tensor, role == Role::WRITTEN); };
+    auto lower_one = [&](const at::Tensor& tensor) {
+      return twins.lower(tensor, role == ArgumentRole::WRITTEN);
+    };
     if (value.isTensor()) {
       return lower_one(value.toTensor());
     }
@@ -439,11 +439,10 @@ class Kernel final : public c10::OperatorKernel {
   }
 
   std::atomic<const Plan*> plan_{nullptr};
-  std::atomic<bool> makes_host_wait_{false};
 };
 
 // For views and the like, which touch no data: the CPU's kernel is given the cuda tensor itself.
-inline void rearrange(const c10::OperatorHandle& op, c10::Stack* stack) {
+inline void run_view_kernel(const c10::OperatorHandle& op, c10::Stack* stack) {
   op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), stack);
 }
 

@@ -57,8 +57,8 @@ inline void note_allocation() {
   }
 }
 
-// Keep in step with `Happening` in synchronization.py.
-enum class Happening : int64_t {
+// Keep in step with `SyncEvent` in synchronization.py.
+enum class SyncEvent : int64_t {
   STREAM_CREATED,
   EVENT_RECORDED,
   EVENT_AWAITED,
@@ -69,9 +69,9 @@ enum class Happening : int64_t {
   STREAM_QUERIED,
 };
 
-inline void announce(Happening what, int64_t device, int64_t stream = 0, int64_t event = 0) {
+inline void notify(SyncEvent what, int64_t device, int64_t stream = 0, int64_t event = 0) {
   if (Py_IsInitialized()) {
-    call_python("harness_simcuda::announce", {static_cast<int64_t>(what), device, stream, event});
+    call_python("harness_simcuda::notify", {static_cast<int64_t>(what), device, stream, event});
   }
 }
 

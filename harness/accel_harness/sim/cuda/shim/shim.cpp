@@ -98,7 +98,7 @@ PyObject* simcuda_default_generator(int index) {
 // Memory
 
 // Writes seven figures: the current, peak and total bytes, the same of allocations, and the refusals.
-void simcuda_read_ledger(int index, int64_t* figures) {
+void simcuda_read_memory_stats(int index, int64_t* figures) {
   guarded([&] {
     Ledger& ledger = ledger_of(index);
     for (Tally* tally : {&ledger.bytes, &ledger.allocations}) {
@@ -172,7 +172,7 @@ void simcuda_resize_storage(StorageImpl* storage, int64_t bytes) {
 
 // Kernels
 
-void simcuda_take_op(const char* name) {
+void simcuda_register_native_kernel(const char* name) {
   guarded([&] {
     auto kernel = std::make_unique<Kernel>();
     kernels[name] = kernel.get();
@@ -180,18 +180,25 @@ void simcuda_take_op(const char* name) {
   });
 }
 
-void simcuda_take_view_op(const char* name) {
-  guarded([&] { register_for_good(name, c10::KernelFunction::makeFromBoxedFunction<rearrange>()); });
+void simcuda_register_view_kernel(const char* name) {
+  guarded([&] { register_for_good(name, c10::KernelFunction::makeFromBoxedFunction<run_view_kernel>()); });
 }
 
 void simcuda_set_plan(const char* name, const char* roles, const int* returns, int return_count,
-                      bool counts_writes, Dtypes declined, Dtypes declined_if_deterministic,
-                      Dtypes declined_on_failure) {
+                      bool counts_writes, bool reads_values, bool writes_values, bool makes_host_wait,
+                      Dtypes fallback, Dtypes fallback_if_deterministic, Dtypes fallback_on_failure) {
   guarded([&] {
-    Plan plan{{},       {returns, returns + return_count}, counts_writes,
-              declined, declined_if_deterministic,         declined_on_failure};
+    Plan plan{.roles = {},
+              .returns = {returns, returns + return_count},
+              .counts_writes = counts_writes,
+              .reads_values = reads_values,
+              .writes_values = writes_values,
+              .makes_host_wait = makes_host_wait,
+              .fallback = fallback,
+              .fallback_if_deterministic = fallback_if_deterministic,
+              .fallback_on_failure = fallback_on_failure};
     for (char role : std::string(roles)) {
-      plan.roles.push_back(static_cast<Role>(role));
+      plan.roles.push_back(static_cast<ArgumentRole>(role));
     }
     kernels.at(name)->set_plan(std::move(plan));
   });
@@ -201,11 +208,11 @@ Dtypes simcuda_dtype_bit(TensorImpl* tensor) {
   return guarded([&] { return bit_of(tensor->dtype().toScalarType()); });
 }
 
-void simcuda_decline_everything(bool on) { decline_everything = on; }
+void simcuda_force_python_kernel(bool on) { force_python_kernel = on; }
 
-void simcuda_decline_side_streams(bool on) { decline_side_streams = on; }
+void simcuda_force_python_on_side_streams(bool on) { force_python_on_side_streams = on; }
 
-int64_t simcuda_declined_calls() { return declined_calls; }
+int64_t simcuda_python_fallbacks() { return python_fallbacks; }
 
 // History
 
@@ -214,10 +221,6 @@ int64_t simcuda_advance_clock() { return current_tick++; }
 
 int64_t simcuda_host_waited_at(int index) {
   return guarded([&] { return host_waited_at[resolve(index)].load(); });
-}
-
-void simcuda_mark_waiting_op(const char* name) {
-  guarded([&] { kernels.at(name)->mark_as_waiting(); });
 }
 
 void simcuda_report_waits(bool on) { reports_waits = on; }

@@ -15,7 +15,7 @@ from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda.triton_support.triton_modules import interpreter, language
 from accel_harness.sim.exceptions import limit
-from accel_harness.sim.shared.private import untraced
+from accel_harness.sim.shared.torch_compat import called_by_torch
 
 __tracebackhide__ = True
 
@@ -144,7 +144,7 @@ def install(cuda: SimulatedCuda) -> None:
     bounds = Bounds()
     launcher = Launcher(cuda, bounds)
 
-    @untraced
+    @called_by_torch
     def launch(executor: Any, /, *args: Any, **kwargs: Any) -> None:
         launcher.launch(executor, args, kwargs)
 

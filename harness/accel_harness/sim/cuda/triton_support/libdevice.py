@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from accel_harness.sim.cuda.api.supply import refusing
+from accel_harness.sim.cuda.api.stubs import unsupported
 from accel_harness.sim.cuda.triton_support.triton_modules import interpreter, language, libdevices
 
 __tracebackhide__ = True
@@ -44,7 +44,7 @@ def install() -> None:
             if name in stand_ins:
                 setattr(module, name, _elementwise(stand_ins[name]))
             elif inspect.isfunction(member) and not name.startswith("_"):
-                setattr(module, name, refusing(f"run libdevice.{name} in Triton's interpreter"))
+                setattr(module, name, unsupported(f"run libdevice.{name} in Triton's interpreter"))
 
 
 def _elementwise(function: Callable[..., torch.Tensor]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.api.supply import refusing
+from accel_harness.sim.cuda.api.stubs import unsupported
 from accel_harness.sim.cuda.triton_support.triton_modules import autotuner, nvidia_driver
 
 
@@ -25,7 +25,7 @@ class _Utilities:
 def install() -> None:
     """Make NVIDIA's the active driver, and have autotuning take the first configuration."""
     nvidia_driver.CudaUtils = _Utilities
-    nvidia_driver.libcuda_dirs = refusing("launch a compiled Triton kernel")
+    nvidia_driver.libcuda_dirs = unsupported("launch a compiled Triton kernel")
     nvidia_driver.CudaDriver.is_active = staticmethod(torch.cuda.is_available)
     autotuner.Autotuner._bench = _equally_fast
     autotuner.Autotuner.check_disk_cache = _tune_without_a_cache

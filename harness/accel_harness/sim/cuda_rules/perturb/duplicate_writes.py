@@ -10,27 +10,25 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules.op_names import overloads_of
-from accel_harness.sim.shared.kernel_table import family_of
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
+from accel_harness.sim.shared.op_selection import rows_to_intercept
+from accel_harness.sim.shared.op_table import Unspecified, family_of
 
 __tracebackhide__ = True
-
-_INDEX_PUT = ("index_put", "_index_put_impl", "_unsafe_index_put")
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each op that writes through an index."""
-    cuda.intercept(
-        overloads_of(*_INDEX_PUT, "scatter", "index_copy", "put"), partial(_first_write_stays, cuda)
-    )
-    cuda.intercept(overloads_of("index_add", "scatter_add"), _add_backwards)
+    for row in rows_to_intercept("unspecified"):
+        if row.value is Unspecified.DUPLICATE_WRITES:
+            cuda.intercept([row.op], partial(_first_write_stays, cuda))
+        elif row.value is Unspecified.ORDER_OF_SUMS:
+            cuda.intercept([row.op], _add_backwards)
 
 
 def _add_backwards(call: Call, proceed: Proceed) -> Any:
     """CUDA adds atomically, in any order, so a sum of floats is rounded in another way than the CPU's."""
-    name = "src" if "src" in call.op.slots else "source"
+    name = "src" if call.has("src") else "source"
     index, values, dim = call.argument("index"), call.argument(name), call.argument("dim")
     is_ordinary = index.numel() > 1 and -values.dim() <= dim < values.dim()
     if torch.are_deterministic_algorithms_enabled() or not is_ordinary:
@@ -45,7 +43,7 @@ def _add_backwards(call: Call, proceed: Proceed) -> Any:
 
 def _first_write_stays(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
     result = proceed(call)
-    combines = call.argument("accumulate") or call.argument("reduce")
+    combines = call.optional_argument("accumulate") or call.optional_argument("reduce")
     # In deterministic mode CUDA sorts the writes, and the last one stays.
     if combines or torch.are_deterministic_algorithms_enabled() or result.dim() == 0 or not result.is_cuda:
         return result
@@ -72,10 +70,10 @@ def _write_first_values(target: Tensor, places: Tensor, values: Tensor) -> None:
 def _writes_of(call: Call, numbered: Tensor) -> tuple[Tensor, Tensor]:
     """The numbers of the elements that a call writes to, and the values, which broadcast to them."""
     family = family_of(call.name)
-    if family in _INDEX_PUT:
+    if call.has("indices"):
         return torch.ops.aten.index(numbered, call.argument("indices")), call.argument("values")
     index = call.argument("index")
-    if index.numel() < 2 or "value" in call.op.slots:
+    if index.numel() < 2 or call.has("value"):
         return index, index.new_empty(0)
     if family == "put":
         return numbered.take(index), call.argument("source").reshape(index.shape)

@@ -6,36 +6,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.ops import recurrent
-from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.seams import RECURRENT_OPS, Call, Proceed, SimulatedCuda
 from accel_harness.sim.cuda_rules import derivatives
-from accel_harness.sim.cuda_rules.op_names import overloads_of
+from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
 
 __tracebackhide__ = True
 
 backends: Any = torch.backends
 
 _DROPPED_BITS = 13
-# The arguments that are multiplied. A bias is added in float32.
-_FACTORS = {
-    "mm": ("self", "mat2"),
-    "bmm": ("self", "mat2"),
-    "addmm": ("mat1", "mat2"),
-    "_addmm_activation": ("mat1", "mat2"),
-    "addbmm": ("batch1", "batch2"),
-    "baddbmm": ("batch1", "batch2"),
-}
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Round the factors wherever torch's flags allow it: by default, in convolutions and recurrent layers."""
     if cuda.options.capability < (8, 0):
         return
-    for family, factors in _FACTORS.items():
-        cuda.intercept(overloads_of(family), partial(_product, factors), dtypes=[torch.float32])
+    for row in rows_to_intercept("tf32_factors"):
+        cuda.intercept([row.op], partial(_product, row.value), dtypes=[torch.float32])
     cuda.intercept(overloads_of("_convolution", "convolution_backward"), _convolution, dtypes=[torch.float32])
-    cuda.intercept_composite(recurrent.OPS, _recurrent_layer)
+    cuda.intercept_composite(RECURRENT_OPS, _recurrent_layer)
 
 
 def rounded(tensor: Tensor) -> Tensor:
@@ -48,7 +37,7 @@ def rounded(tensor: Tensor) -> Tensor:
 
 
 def _with_rounded(call: Call, *names: str) -> Call:
-    return call.replacing(**{name: rounded(call.argument(name)) for name in names if name in call.op.slots})
+    return call.replacing(**{name: rounded(call.argument(name)) for name in names if call.has(name)})
 
 
 def _product(factors: tuple[str, ...], call: Call, proceed: Proceed) -> Any:

@@ -9,23 +9,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules.op_names import overloads_of
-from accel_harness.sim.cuda_rules.races import regions
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
+from accel_harness.sim.shared.op_selection import rows_to_intercept
+from accel_harness.sim.shared.op_table import Unspecified
+from accel_harness.sim.shared.operators import has_bytes
 
 __tracebackhide__ = True
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each op that returns values and their indices."""
-    picking = overloads_of("sort", "topk", "kthvalue", "median", "nanmedian", "mode")
+    picking = [row.op for row in rows_to_intercept("unspecified") if row.value is Unspecified.TIES]
     cuda.intercept(picking, partial(_pick_others, cuda))
 
 
 def _pick_others(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
-    source, dim = call.argument("self"), call.argument("dim")
-    if dim is None or call.argument("stable") or not regions.has_bytes(source) or source.dim() == 0:
+    source, dim = call.argument("self"), call.optional_argument("dim")
+    if dim is None or call.optional_argument("stable") or not has_bytes(source) or source.dim() == 0:
         return proceed(call)
     original = cuda.twin_of(source).clone()  # the op may sort it in place
     results = proceed(call)
@@ -33,7 +33,7 @@ def _pick_others(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
     if indices.dim() < source.dim():
         indices = indices.unsqueeze(dim)
     indices.copy_(_next_equal(original.transpose(dim, -1)).transpose(dim, -1).gather(dim, indices))
-    if call.argument("sorted") is False:  # the CPU's `topk` often sorts all the same
+    if call.optional_argument("sorted") is False:  # the CPU's `topk` often sorts all the same
         values.copy_(values.flip(dim))
         indices.copy_(indices.flip(dim))
     return results

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.cuda_rules.op_names import overloads_of
-from accel_harness.sim.cuda_rules.races import regions
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
+from accel_harness.sim.shared.op_selection import rows_to_intercept
+from accel_harness.sim.shared.op_table import MemoryUse
+from accel_harness.sim.shared.operators import has_bytes
 
 __tracebackhide__ = True
 
@@ -18,13 +18,14 @@ _MOST_BYTES = 2**30  # of one tensor. Memory that is never touched costs the hos
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each op that allocates without writing."""
-    cuda.intercept(overloads_of(*regions.UNINITIALIZED), partial(_allocate, cuda))
+    allocating = [row.op for row in rows_to_intercept("memory_use") if row.value is MemoryUse.ALLOCATES]
+    cuda.intercept(allocating, partial(_allocate, cuda))
     cuda.intercept(["aten::resize_"], partial(_resize, cuda))
 
 
 def _allocate(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
     result = proceed(call)
-    if result.is_cuda and regions.has_bytes(result) and not call.op.written:
+    if result.is_cuda and has_bytes(result) and not call.op.written:
         _fill(cuda.twin_of(result), start=0)
     return result
 
