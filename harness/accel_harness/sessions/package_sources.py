@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 from accel_harness.errors import HarnessError
 from accel_harness.sessions import poetry, uv_settings
 from accel_harness.sessions.indexes import PYTORCH
+from accel_harness.sessions.origin import DISTRIBUTION
 from accel_harness.sessions.project import Project
 from accel_harness.sessions.torch_packages import TORCH_FAMILY, without_build_tag
 
@@ -22,8 +23,8 @@ from accel_harness.sessions.torch_packages import TORCH_FAMILY, without_build_ta
 def why_pip_cannot_install(project: Project) -> str | None:
     """What the project says that pip would not follow, if anything."""
     for name, source in uv_sources(project).items():
-        # The session itself chooses torch's index, and installs a workspace's members from their folders.
-        if name not in TORCH_FAMILY and source != {"workspace": True}:
+        # The session itself places torch, the harness and a workspace's members.
+        if name not in (*TORCH_FAMILY, DISTRIBUTION) and source != {"workspace": True}:
             return f"[tool.uv.sources] says where {name} comes from"
     if any(map(_is_not_pytorchs, uv_settings.read(project).general_indexes)) or priority_indexes(project):
         return "the project has an index of its own"

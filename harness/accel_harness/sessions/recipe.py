@@ -151,7 +151,8 @@ def _request(installer: Installer, recipe: Recipe, needed: Dependencies) -> Inst
             urls[sibling.name or package_facts(sibling).name] = sibling.folder.as_uri()
     constraints = [f"{name} @ {url}" for name, url in urls.items()]
     if recipe.resolution is None:
-        constraints += installer.locked_versions(needed, with_torch=recipe.torch is None)
+        locked = installer.locked_versions(needed, with_torch=recipe.torch is None)
+        constraints += [line for line in locked if requirement_name(line) not in urls]
     request = InstallRequest(
         tuple(arguments), tuple(constraints), ignored_sources=tuple(urls), resolution=recipe.resolution
     )
@@ -206,6 +207,6 @@ def _check_packages(
         lines += facts.dependencies
     for group in needed.groups:
         lines += dependencies.group_requirements(project, group)
-    others = [line for line in lines if requirement_name(line) not in TORCH_FAMILY]
+    others = [line for line in lines if requirement_name(line) not in (*TORCH_FAMILY, project.name)]
     for message in verification.unmet_requirements(python, others, needed.extras):
         session.warn(message)

@@ -74,7 +74,12 @@ def check_builds(session: nox.Session, python: Interpreter, backend: Backend) ->
 
 def _applies(requirement: Requirement, python: Interpreter, extras: Sequence[str]) -> bool:
     marker = requirement.marker
-    return marker is None or any(marker.evaluate({**python.markers, "extra": each}) for each in ("", *extras))
+    if marker is None:
+        return True
+    try:
+        return any(marker.evaluate({**python.markers, "extra": extra}) for extra in ("", *extras))
+    except ValueError:  # Such as `platform_release >= "20"` on Linux, where that is no version.
+        return False
 
 
 def _overruled(asked: str, name: str, installed: Mapping[str, str]) -> str:
