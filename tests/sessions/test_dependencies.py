@@ -96,6 +96,9 @@ def test_a_backend_that_fails_or_needs_torch_is_named(project):
     needs_torch = read(project, {"pyproject.toml": '[build-system]\nrequires = ["torch==0.1"]'})
     with pytest.raises(HarnessError, match="would first download a torch"):
         package_facts(needs_torch)
+    private = '[build-system]\nrequires = ["own-backend"]\n[tool.uv.sources]\nown-backend.path = "../it"'
+    with pytest.raises(HarnessError, match="would not take own-backend from the project's source"):
+        package_facts(read(project, {"pyproject.toml": private}))
 
 
 def test_poetry_is_read_as_standard_requirements(project):

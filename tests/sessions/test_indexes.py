@@ -4,7 +4,7 @@ from accel_harness.errors import HarnessError
 from accel_harness.hardware.backend import Backend
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.registry import load_backend
-from accel_harness.sessions.indexes import PYTORCH, TorchIndexes, torch_indexes
+from accel_harness.sessions.indexes import PYTORCH, TorchIndexes, shown, torch_indexes
 
 CPU, CU128 = f"{PYTORCH}/cpu", f"{PYTORCH}/cu128"
 
@@ -68,3 +68,7 @@ def test_a_named_index_wins_and_is_binding(declared, env, urls):
 def test_nightly_needs_an_index():
     with pytest.raises(HarnessError, match="nightly torch needs an index"):
         torch_indexes(load_backend("cpu"), "", "nightly", Machine(env={}))
+
+
+def test_a_message_never_holds_an_indexs_credentials():
+    assert shown("https://me:token@example.com/cpu", "file:///a") == "https://example.com/cpu, file:///a"

@@ -1,6 +1,6 @@
 import pytest
 
-from accel_harness.ci.axes import Axes
+from accel_harness.ci.axes import MatrixPoint
 from accel_harness.config.declaration import load_config
 from accel_harness.errors import HarnessError
 from accel_harness.sessions.selection import select, variables
@@ -40,7 +40,7 @@ def config(project):
     ],
 )
 def test_the_arguments_select_the_job(config, python, arguments, expected):
-    selected = select(config, Axes("cpu", python=python), arguments)
+    selected = select(config, MatrixPoint("cpu", python=python), arguments)
     assert (selected.torch, selected.settings.args, selected.arguments) == expected
 
 
@@ -54,10 +54,10 @@ def test_the_arguments_select_the_job(config, python, arguments, expected):
 )
 def test_a_record_never_stands_for_another_job(config, backend, arguments, message):
     with pytest.raises(HarnessError, match=message):
-        select(config, Axes(backend, python="3.10"), arguments)
+        select(config, MatrixPoint(backend, python="3.10"), arguments)
 
 
 def test_a_variable_that_is_set_stays(config):
-    settings = select(config, Axes("cpu", python="3.13"), []).settings
+    settings = select(config, MatrixPoint("cpu", python="3.13"), []).settings
     assert variables(settings, {}) == {"DEVICE": "cpu", "MINE": "declared"}
     assert variables(settings, {"DEVICE": "any", "MINE": "set"}) == {"DEVICE": "any", "MINE": "set"}

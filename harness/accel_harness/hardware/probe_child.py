@@ -77,7 +77,7 @@ def _try_each(devices: Sequence[DeviceInfo], backend: Backend) -> Reason | None:
     errors: dict[int, Exception] = {}
     for index in range(len(devices)):
         if len(devices) > 1 and backend.real:
-            _announce(TRYING_DEVICE + _blame([*errors, index], devices, backend))
+            _announce(TRYING_DEVICE + _name_bad_devices([*errors, index], devices, backend))
         try:
             _compute_on(backend.device_type, index)
         except Exception as error:
@@ -87,10 +87,10 @@ def _try_each(devices: Sequence[DeviceInfo], backend: Backend) -> Reason | None:
     reason = _explain_failure(errors[min(errors)], backend)
     if len(errors) == len(devices):
         return reason
-    return Reason(reason.code, f"{reason.detail}. {_blame(errors, devices, backend)}")
+    return Reason(reason.code, f"{reason.detail}. {_name_bad_devices(errors, devices, backend)}")
 
 
-def _blame(bad: Collection[int], devices: Sequence[DeviceInfo], backend: Backend) -> str:
+def _name_bad_devices(bad: Collection[int], devices: Sequence[DeviceInfo], backend: Backend) -> str:
     """Name these devices, and say how to go on with the others."""
     names = []
     for index in bad:

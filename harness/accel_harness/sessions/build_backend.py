@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from accel_harness.errors import HarnessError
 from accel_harness.sessions import poetry
+from accel_harness.sessions.package_sources import names_with_source
 from accel_harness.sessions.project import Project
 
 _USUAL_BUILD_REQUIREMENTS = ("setuptools", "wheel")
@@ -55,7 +56,7 @@ def further_build_requirements(project: Project, python: Path) -> list[str]:
     from pyproject_hooks import quiet_subprocess_runner
 
     # If the backend fails here it fails in the build too, where the installer shows all that it says.
-    with contextlib.suppress(HarnessError), _asking(project):
+    with contextlib.suppress(HarnessError), _backend_call(project):
         builder = build.ProjectBuilder(project.folder, str(python), runner=quiet_subprocess_runner)
         return sorted(builder.get_requires_for_build("editable"))
     return []
@@ -68,7 +69,7 @@ def facts_with(project: Project, python: Path) -> PackageFacts:
 
     if facts := stated_facts(project):
         return facts
-    with _asking(project) as output:
+    with _backend_call(project) as output:
         builder = build.ProjectBuilder(project.folder, str(python), runner=quiet_subprocess_runner)
         return _facts_at(builder.metadata_path(output))
 
@@ -128,14 +129,17 @@ def _ask_backend(project: Project) -> PackageFacts:
     import build.env
     from pyproject_hooks import quiet_subprocess_runner
 
-    with _asking(project) as output:
+    with _backend_call(project) as output:
         builder = build.ProjectBuilder(project.folder, runner=quiet_subprocess_runner)
         if not any(any(build.check_dependency(each)) for each in builder.build_system_requires):
             # The backend is installed here, which saves seconds if it needs nothing else.
             with contextlib.suppress(build.BuildBackendException):
                 return _facts_at(builder.metadata_path(output))
-        if "torch" in map(requirement_name, builder.build_system_requires):
+        names = set(map(requirement_name, builder.build_system_requires))
+        if "torch" in names:
             raise _cannot_ask(project, "it would first download a torch of its own")
+        if sourced := sorted(names_with_source(project).intersection(names)):
+            raise _cannot_ask(project, f"pip would not take {sourced[0]} from the project's source for it")
         with build.env.DefaultIsolatedEnv() as isolated:
             builder = build.ProjectBuilder.from_isolated_env(
                 isolated, project.folder, runner=quiet_subprocess_runner
@@ -146,7 +150,7 @@ def _ask_backend(project: Project) -> PackageFacts:
 
 
 @contextlib.contextmanager
-def _asking(project: Project) -> Iterator[str]:
+def _backend_call(project: Project) -> Iterator[str]:
     """Give the backend a folder to write in, and turn its failure into a message."""
     import build
 
@@ -155,16 +159,16 @@ def _asking(project: Project) -> Iterator[str]:
             warnings.simplefilter("ignore")  # The backend's are repeated here, and are for a real build.
             yield output
     except build.BuildBackendException as error:
-        raise _cannot_ask(project, _last_words(error.exception)) from None
+        raise _cannot_ask(project, _last_line(error.exception)) from None
     except (build.BuildException, build.FailedProcessError, subprocess.CalledProcessError) as error:
-        raise _cannot_ask(project, _last_words(error)) from None
+        raise _cannot_ask(project, _last_line(error)) from None
 
 
 def _facts_at(dist_info: str) -> PackageFacts:
     return read_facts(metadata.PathDistribution(Path(dist_info)))
 
 
-def _last_words(error: Exception) -> str:
+def _last_line(error: Exception) -> str:
     if isinstance(error, subprocess.CalledProcessError) and (output := error.stderr or error.output):
         return str(output.decode(errors="replace").strip().rpartition("\n")[2])
     return str(error)

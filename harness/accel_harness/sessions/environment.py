@@ -49,7 +49,7 @@ class SharedEnvironment:
     def __init__(self, session: nox.Session, nox_folder: Path, base: Interpreter, recipe: Recipe) -> None:
         self._session = session
         self._base = base
-        self._recipe = _with_able_installer(session, recipe)
+        self._recipe = _choose_installer(session, recipe)
         inputs = replace(
             self._recipe,
             project=replace(recipe.project, pyproject={}),
@@ -146,7 +146,7 @@ class SharedEnvironment:
         return sources and f"{self.folder.name} {sources}"
 
 
-def _with_able_installer(session: nox.Session, recipe: Recipe) -> Recipe:
+def _choose_installer(session: nox.Session, recipe: Recipe) -> Recipe:
     if recipe.installer == "pip":
         for project in (recipe.project, *recipe.siblings):
             if why := why_pip_cannot_install(project):

@@ -9,6 +9,7 @@ from accel_harness.errors import HarnessError
 from accel_harness.hardware.backend import Backend
 from accel_harness.hardware.build import TorchBuild
 from accel_harness.hardware.machine import Machine
+from accel_harness.text import without_credentials
 
 PYTORCH = "https://download.pytorch.org/whl"
 LATEST = "latest"
@@ -46,6 +47,11 @@ def torch_indexes(
         urls = [url.replace(PYTORCH, mirror.rstrip("/")) for url in urls]
     optional = named is None and torch != NIGHTLY and _runs_on_the_default_build(backend, machine)
     return TorchIndexes(tuple(urls), optional, needs_gpu_build=named is None and _needs_gpu_build(backend))
+
+
+def shown(*urls: str) -> str:
+    """These indexes for a message, which may end up in a public log."""
+    return ", ".join(map(without_credentials, urls))
 
 
 def _usual_indexes(backend: Backend, torch: str | None, machine: Machine) -> list[str]:

@@ -101,7 +101,7 @@ class Installer(abc.ABC):
     def _run(self, *command: str | Path, **variables: str | None) -> None:
         run_command(self.session, command, {**self.variables, **variables}, silent=True)
 
-    def _ask(self, *command: str | Path, **variables: str | None) -> subprocess.CompletedProcess[str]:
+    def _capture(self, *command: str | Path, **variables: str | None) -> subprocess.CompletedProcess[str]:
         """Run a command for its output. A variable whose value is None is unset."""
         env = {**os.environ, **self.variables, **variables}
         return subprocess.run(

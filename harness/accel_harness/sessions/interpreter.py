@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 from accel_harness.errors import HarnessError
 from accel_harness.hardware.build import TorchBuild, parse_build
 
-_QUESTIONS = """
+_QUERY = """
 import sys
 sys.path = [folder for folder in sys.path if folder]
 import importlib.util, json, platform, sysconfig
@@ -53,7 +53,7 @@ class Interpreter:
     @classmethod
     def ask(cls, path: Path) -> Interpreter:
         """Start the Python at this path, and read its answers."""
-        done = subprocess.run([path, "-c", _QUESTIONS], capture_output=True, text=True, check=False)
+        done = subprocess.run([path, "-c", _QUERY], capture_output=True, text=True, check=False)
         if done.returncode:
             raise HarnessError(f"{path} does not run: {done.stderr.strip()}")
         answers = json.loads(done.stdout.splitlines()[-1])

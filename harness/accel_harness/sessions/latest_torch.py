@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from accel_harness.sessions.indexes import LATEST, TorchIndexes
+from accel_harness.sessions.indexes import LATEST, TorchIndexes, shown
 from accel_harness.sessions.installers import Installer
 from accel_harness.sessions.interpreter import Interpreter
 from accel_harness.sessions.torch_builds import Builds, best_offer, wanted_versions
@@ -27,7 +27,7 @@ def why_not_latest(
         latest = _public(offered)
         causes += builds.obstacles or [f"The project's requirements or constraints rule out {latest}."]
     if default and _public(default) > latest:
-        causes.append(f"This backend's indexes for this machine end at {latest}: {', '.join(indexes.urls)}.")
+        causes.append(f"This backend's indexes for this machine end at {latest}: {shown(*indexes.urls)}.")
         latest = _public(default)
 
     major, minor = Version(python.markers["python_version"]).release

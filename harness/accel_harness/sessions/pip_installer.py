@@ -41,7 +41,7 @@ class Pip(Installer):
 
     def resolve(self, request: InstallRequest) -> dict[str, Version]:
         report = self.folder / "resolution.json"
-        done = self._ask(
+        done = self._capture(
             *self._install_command(request), "--dry-run", "--ignore-installed", "--report", report
         )
         if done.returncode:
@@ -83,7 +83,7 @@ class Pip(Installer):
                 variables.update(
                     PIP_INDEX_URL=index, PIP_EXTRA_INDEX_URL=index, PIP_FIND_LINKS=Path(empty).as_uri()
                 )
-            done = self._ask(*command, **variables)
+            done = self._capture(*command, **variables)
         listed = re.search(r"^Available versions: (.+)$", done.stdout, re.MULTILINE)
         if listed is None:
             return []

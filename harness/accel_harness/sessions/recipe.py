@@ -23,7 +23,7 @@ from accel_harness.sessions.build_backend import (
     stated_facts,
 )
 from accel_harness.sessions.dependencies import Dependencies
-from accel_harness.sessions.indexes import LATEST, NIGHTLY, TorchIndexes
+from accel_harness.sessions.indexes import LATEST, NIGHTLY, TorchIndexes, shown
 from accel_harness.sessions.installers import Installer, InstallRequest, ResolutionError
 from accel_harness.sessions.interpreter import Interpreter
 from accel_harness.sessions.latest_torch import why_not_latest
@@ -175,7 +175,7 @@ def _choose_torch(
         request = replace(request, resolution=None)
     indexes = recipe.indexes.urls
     if indexes:
-        session.log(f"Looking for torch at {', '.join(indexes)}")
+        session.log(f"Looking for torch at {shown(*indexes)}")
         supported = wanted_versions(None)
         if not recipe.indexes.optional or any(
             installer.newest(index, "torch", supported) for index in indexes

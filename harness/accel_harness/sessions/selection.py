@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from accel_harness.ci.axes import Axes, settings_for
+from accel_harness.ci.axes import MatrixPoint, settings_for
 from accel_harness.ci.jobs import find_job, is_excluded
 from accel_harness.config.ci_table import NAMED_TORCH, torch_release
 from accel_harness.config.declaration import Config
@@ -26,7 +26,7 @@ class SessionJob:
     arguments: tuple[str, ...]
 
 
-def select(config: Config, axes: Axes, arguments: Sequence[str]) -> SessionJob:
+def select(config: Config, axes: MatrixPoint, arguments: Sequence[str]) -> SessionJob:
     """`axes` holds the session's backend, package and Python."""
     name, _ = _take_option(arguments, _JOB_OPTION)
     torch, for_pytest = _take_option(arguments, _TORCH_OPTION)
@@ -50,7 +50,7 @@ def variables(settings: JobSettings, environ: Mapping[str, str]) -> dict[str, st
     return values
 
 
-def _usual_torch(config: Config, axes: Axes) -> str | None:
+def _usual_torch(config: Config, axes: MatrixPoint) -> str | None:
     """The first value of the torch axis that the backend supports and `exclude` leaves in."""
     oldest = lookup_backend(axes.backend).oldest_torch
     for torch in config.ci.torch:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import nox
 
-from accel_harness.ci.axes import Axes, packages
+from accel_harness.ci.axes import MatrixPoint, packages
 from accel_harness.config.declaration import Config
 from accel_harness.errors import HarnessError
 from accel_harness.hardware.backend import Backend
@@ -55,7 +55,7 @@ def _install_and_test(
     else:
         python = Interpreter.ask(python_without_venv())
     package = Path(os.path.relpath(folder, config.root)).as_posix()
-    selected = selection.select(config, Axes(backend.name, package, python.version), session.posargs)
+    selected = selection.select(config, MatrixPoint(backend.name, package, python.version), session.posargs)
     variables = selection.variables(selected.settings, os.environ)
     working_directory = folder / selected.settings.working_directory
     if not working_directory.is_dir():

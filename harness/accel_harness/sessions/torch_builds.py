@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from accel_harness.errors import HarnessError
-from accel_harness.sessions.indexes import LATEST, NIGHTLY
+from accel_harness.sessions.indexes import LATEST, NIGHTLY, shown
 from accel_harness.sessions.installers import Installer, InstallRequest, ResolutionError
 from accel_harness.sessions.torch_packages import TORCH_ADD_ONS, TORCH_FAMILY
 
@@ -65,7 +65,7 @@ def choose_builds(
         try:
             found = _resolve_on(installer, request, index, version)
         except ResolutionError as error:
-            failures.append(f"With {index}: {error}")
+            failures.append(f"With {shown(index)}: {error}")
             candidates.remove(index)
             if not candidates:
                 raise _no_builds(failures) from None
@@ -73,7 +73,7 @@ def choose_builds(
         if installer.newest(index, "torch", _same_release(found["torch"])) == found["torch"]:
             return Builds(index, {**family_in(found), **_add_ons_on(installer, index, found)}, failures)
         # The project holds torch to an older version, which this index lacks and another may have.
-        failures.append(f"The project would take torch {found['torch'].public}, which {index} lacks.")
+        failures.append(f"The project would take torch {found['torch'].public}, which {shown(index)} lacks.")
         ceiling = SpecifierSet(f"<={found['torch'].public}")
 
 
@@ -150,7 +150,7 @@ def _same_release(version: Version) -> SpecifierSet:
 
 
 def _lacks_torch(indexes: Sequence[str], versions: SpecifierSet) -> str:
-    return f"No torch{versions} for this Python was found at {', '.join(indexes)}."
+    return f"No torch{versions} for this Python was found at {shown(*indexes)}."
 
 
 def _no_builds(failures: Sequence[str]) -> HarnessError:

@@ -60,7 +60,7 @@ class Uv(Installer):
             # Without `--python`, uv would download that Python.
             options += ["--python-version", python, "--python", str(self.python)]
         query = self._write("query.txt", [f"{name}{versions}"])
-        done = self._ask(
+        done = self._capture(
             self._program, "pip", "compile", query, *options, "--color=never", **dict.fromkeys(unset)
         )
         return _versions_in(done.stdout).get(name)
@@ -68,7 +68,7 @@ class Uv(Installer):
     def resolve(self, request: InstallRequest) -> dict[str, Version]:
         # uv lists only what would change, and there may be a torch for the project's build already.
         again = [f"--reinstall-package={name}" for name in TORCH_FAMILY if not request.isolated]
-        done = self._ask(
+        done = self._capture(
             *self._install_command(request), *again, "--dry-run", "--color=never", **self._variables(request)
         )
         if done.returncode:
@@ -130,7 +130,7 @@ class Uv(Installer):
         return ["-r", str(Path(folder, "pyproject.toml"))]
 
     def _export(self, needed: Dependencies, *options: str) -> list[str]:
-        done = self._ask(
+        done = self._capture(
             *(self._program, "export", "--project", self.project.folder, "--frozen", "--no-default-groups"),
             *("--no-emit-local", "--no-hashes", "--no-header", "--no-annotate", "--color=never"),
             *(f"--extra={name}" for name in needed.extras),

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from accel_harness.plugin.xdist.xdist_compat import ChoosyScheduling
+from accel_harness.plugin.xdist.xdist_compat import DeviceAwareScheduling
 
 pytestmark = pytest.mark.stand_in
 
@@ -26,8 +26,8 @@ class Node:
 def test_each_item_goes_once_to_a_worker_that_is_fit_for_it(gpu_items):
     options = {"tx": ["popen", "popen"], "maxschedchunk": None}
     config = SimpleNamespace(getvalue=options.get, getoption=options.get)
-    fitness = {"laptop": [index not in gpu_items for index in range(40)], "gpu": [True] * 40}
-    scheduler = ChoosyScheduling(config, None, fitness.get)
+    runnable_items = {"laptop": [index not in gpu_items for index in range(40)], "gpu": [True] * 40}
+    scheduler = DeviceAwareScheduling(config, None, runnable_items.get)
     nodes = laptop, gpu = Node("laptop"), Node("gpu")
     for node in nodes:
         scheduler.add_node(node)

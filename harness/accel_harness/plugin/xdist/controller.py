@@ -27,16 +27,16 @@ _FORWARDED = ("HARNESS_BACKENDS", "HARNESS_MODES", "HARNESS_PROBE_TIMEOUT")  # s
 class Controller:
     """Stands in for the collection that a controller does not do.
 
-    Before the workers start, it sets their variables and briefs them. When all have collected, it takes
+    Before the workers start, it sets their variables and their input. When all have collected, it takes
     their hardware and their selection for this process's own. In a suite with no declaration and no option,
-    it is made only at that point, and the workers do without a briefing.
+    it is made only at that point, and the workers get no `WorkerInput`.
     """
 
     def __init__(self, config: pytest.Config, state: RunState, machines: Machines) -> None:
         self._config = config
         self._state = state
         self._machines = machines
-        self._briefings: dict[int, messages.Briefing] = {}  # by the id of the worker's spec
+        self._worker_inputs: dict[int, messages.WorkerInput] = {}  # by the id of the worker's spec
         self._chooses_workers = False
 
     def pytest_xdist_setupnodes(self, specs: Sequence[XSpec]) -> None:
@@ -46,11 +46,11 @@ class Controller:
             for name in _FORWARDED:
                 if name in os.environ:
                     spec.env.setdefault(name, os.environ[name])
-            self._briefings[id(spec)] = self._assign_devices(spec)
+            self._worker_inputs[id(spec)] = self._assign_devices(spec)
 
     def pytest_configure_node(self, node: Any) -> None:
-        if briefing := self._briefings.get(id(node.gateway.spec)):
-            node.workerinput[messages.BRIEFING_KEY] = briefing.encode()
+        if worker_input := self._worker_inputs.get(id(node.gateway.spec)):
+            node.workerinput[messages.INPUT_KEY] = worker_input.encode()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: object) -> object:
@@ -59,7 +59,7 @@ class Controller:
         if len(self._machines.all) == 1 or config.option.dist not in replaceable:
             return None
         self._chooses_workers = True
-        return xdist_compat.ChoosyScheduling(config, log, self._machines.fitness)
+        return xdist_compat.DeviceAwareScheduling(config, log, self._machines.runnable_items)
 
     def pytest_harness_workers_collected(self) -> None:
         collected = None
@@ -82,7 +82,7 @@ class Controller:
         for text in self._machines.notices:
             self._config.hook.pytest_harness_notice(text=text)
 
-    def _assign_devices(self, spec: XSpec) -> messages.Briefing:
+    def _assign_devices(self, spec: XSpec) -> messages.WorkerInput:
         """Put another device first for each worker, where this process has probed.
 
         It has done so only for a named backend, and only if every worker is on this machine.
@@ -98,7 +98,7 @@ class Controller:
                 is_rotated = True
             workers_env = {**os.environ, **{key: str(value) for key, value in spec.env.items()}}
             hardware[messages.probe_key(name, visibility(backend, workers_env))] = detection
-        return messages.Briefing(self._state.durations, is_rotated, hardware)
+        return messages.WorkerInput(self._state.durations, is_rotated, hardware)
 
     def _take_hardware(self, machine: WorkerMachine, collected: messages.Collected) -> None:
         """Of several machines, keep one where the backend is usable."""

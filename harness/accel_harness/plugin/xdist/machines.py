@@ -87,7 +87,7 @@ class Machines:
         with self._lock:
             match message:
                 case messages.Hello():
-                    channel.send(messages.Seat(slot, len(machine.specs), self._dist).encode())
+                    channel.send(messages.WorkerSlot(slot, len(machine.specs), self._dist).encode())
                 case messages.AskHardware():
                     machine.ask(channel, message.keys)
                 case messages.Probed():
@@ -107,7 +107,7 @@ class Machines:
         """Whether some machine can run an item that another cannot."""
         return len(set(map(_abilities, self.all))) > 1
 
-    def fitness(self, spec: XSpec) -> list[bool] | None:
+    def runnable_items(self, spec: XSpec) -> list[bool] | None:
         """For each item, whether no machine is better for it than this worker's. None: all are alike."""
         if not self.differ():
             return None

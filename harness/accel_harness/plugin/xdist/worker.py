@@ -17,34 +17,34 @@ from accel_harness.plugin.hookspecs import Selected
 from accel_harness.plugin.startup import set_variable
 from accel_harness.plugin.state import Role, RunState
 from accel_harness.plugin.xdist import worker_messages as messages
-from accel_harness.plugin.xdist.worker_messages import Ability, Briefing
+from accel_harness.plugin.xdist.worker_messages import Ability, WorkerInput
 
 if TYPE_CHECKING:
     from execnet import Channel
 
 
-def read_briefing(config: pytest.Config) -> Briefing:
-    """What the controller sent along, or an empty briefing if it had not started the harness yet."""
-    data = getattr(config, "workerinput", {}).get(messages.BRIEFING_KEY)
+def read_worker_input(config: pytest.Config) -> WorkerInput:
+    """What the controller sent along, or empty values if it had not started the harness yet."""
+    data = getattr(config, "workerinput", {}).get(messages.INPUT_KEY)
     if data is None:
-        return Briefing(durations={}, is_rotated=False, hardware={})
-    return wire.decode(data, [Briefing])
+        return WorkerInput(durations={}, is_rotated=False, hardware={})
+    return wire.decode(data, [WorkerInput])
 
 
-def take_seat(config: pytest.Config, channel: Channel, briefing: Briefing) -> Role:
+def request_role(config: pytest.Config, channel: Channel, worker_input: WorkerInput) -> Role:
     """Tell the controller that the harness is in use, and take this worker's share of devices and cores."""
     channel.send(messages.Hello().encode())
-    seat = wire.decode(channel.receive(), [messages.Seat])
+    place = wire.decode(channel.receive(), [messages.WorkerSlot])
     shares_cores_among = None
     # Otherwise each worker starts a thread for every core.
-    if seat.workers_on_machine > 1 and "OMP_NUM_THREADS" not in os.environ:
-        shares_cores_among = seat.workers_on_machine
-        threads = threads_for_each(seat.workers_on_machine)
+    if place.workers_on_machine > 1 and "OMP_NUM_THREADS" not in os.environ:
+        shares_cores_among = place.workers_on_machine
+        threads = threads_for_each(place.workers_on_machine)
         set_variable(config, "OMP_NUM_THREADS", str(threads))
         if set_num_threads := getattr(sys.modules.get("torch"), "set_num_threads", None):
             set_num_threads(threads)
-    first_device = 0 if briefing.is_rotated else seat.slot
-    return Role(False, seat.dist, first_device, shares_cores_among)
+    first_device = 0 if worker_input.is_rotated else place.slot
+    return Role(False, place.dist, first_device, shares_cores_among)
 
 
 class Worker:
@@ -54,10 +54,10 @@ class Worker:
     Then it tells what it selected, and how well it can run each item.
     """
 
-    def __init__(self, state: RunState, channel: Channel, briefing: Briefing) -> None:
+    def __init__(self, state: RunState, channel: Channel, worker_input: WorkerInput) -> None:
         self._state = state
         self._channel = channel
-        self._known = dict(briefing.hardware)
+        self._known = dict(worker_input.hardware)
 
     def pytest_harness_detect(self, names: Sequence[str]) -> dict[str, Detection]:
         backends = self._state.grid.backends
@@ -94,3 +94,6 @@ class Worker:
         if any(name and hardware[name].usable for name, _ in decision.reasons):
             return Ability.HAS_THE_BACKEND
         return Ability.CANNOT_RUN
+
+
+read_briefing, take_seat = read_worker_input, request_role

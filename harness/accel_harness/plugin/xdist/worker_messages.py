@@ -10,7 +10,7 @@ from accel_harness.hardware.facts import Detection
 from accel_harness.plugin.wire import Message
 from accel_harness.records.lines import CaseLine
 
-BRIEFING_KEY = "harness"  # in `workerinput`
+INPUT_KEY = "harness"  # in `workerinput`
 REMOTE_SOURCES_KEY = "harness_sources"  # in `workeroutput`
 
 
@@ -23,7 +23,7 @@ class Ability(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Briefing(Message):
+class WorkerInput(Message):
     """From a controller that knew, before it started the worker, that the harness is in use."""
 
     durations: Mapping[str, float]
@@ -34,11 +34,11 @@ class Briefing(Message):
 
 @dataclass(frozen=True)
 class Hello(Message):
-    """From a worker that has started the harness. The answer is its `Seat`."""
+    """From a worker that has started the harness. The answer is its `WorkerSlot`."""
 
 
 @dataclass(frozen=True)
-class Seat(Message):
+class WorkerSlot(Message):
     """A worker's place on its machine. The replacement of a worker that crashed gets the same."""
 
     slot: int

@@ -25,28 +25,28 @@ def use_remote_checkouts(config: pytest.Config) -> None:
     config.add_cleanup(patch.undo)
 
 
-class ChoosyScheduling(LoadScheduling):  # type: ignore[misc]
-    """xdist's load scheduling, in which a worker is sent only the items that it is fit for.
+class DeviceAwareScheduling(LoadScheduling):  # type: ignore[misc]
+    """xdist's load scheduling, in which a worker is sent only the items that it can run.
 
-    `fitness` takes a worker's spec, and says for each item whether it is fit, or None if all are alike.
+    `runnable_items` takes a worker's spec, and gives a flag for each item, or None if all workers are alike.
     """
 
     def __init__(
-        self, config: pytest.Config, log: object, fitness: Callable[[Any], Sequence[bool] | None]
+        self, config: pytest.Config, log: object, runnable_items: Callable[[Any], Sequence[bool] | None]
     ) -> None:
         super().__init__(config, log)
-        self._fitness = functools.cache(lambda node: fitness(node.gateway.spec))
+        self._runnable_items = functools.cache(lambda node: runnable_items(node.gateway.spec))
 
     def schedule(self) -> None:
         """Hand out the first items, also to the workers that xdist's first round found nothing for."""
         super().schedule()
         for node in self.nodes:
-            if self.collection and self._fitness(node):
+            if self.collection and self._runnable_items(node):
                 self.check_schedule(node)
 
     def check_schedule(self, node: Any, duration: float = 0) -> None:
-        """Top up a worker, and shut it down when nothing is left that it is fit for."""
-        if self._fitness(node) is None:
+        """Top up a worker, and shut it down when nothing is left that it can run."""
+        if self._runnable_items(node) is None:
             super().check_schedule(node, duration)
             return
         if node.shutting_down or node not in self.node2collection or len(self.node2pending[node]) >= 2:
@@ -56,11 +56,11 @@ class ChoosyScheduling(LoadScheduling):  # type: ignore[misc]
             node.shutdown()
 
     def _send_tests(self, node: Any, num: int) -> None:
-        is_fit = self._fitness(node)
-        if is_fit is None:
+        is_runnable = self._runnable_items(node)
+        if is_runnable is None:
             super()._send_tests(node, num)
             return
-        chosen = [index for index in self.pending if is_fit[index]][:num]
+        chosen = [index for index in self.pending if is_runnable[index]][:num]
         if chosen:
             sent = set(chosen)
             self.pending[:] = [index for index in self.pending if index not in sent]
