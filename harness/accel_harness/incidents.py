@@ -38,7 +38,7 @@ class Incident:
     message: str
     process: int  # the id of the process in which it happened
     stack: traceback.StackSummary  # outermost frame first
-    after_assertion: bool  # an AssertionError was already on its way up, as it is in a `finally` block
+    after_failure: bool  # the code under test was already failing, as it may be in a `finally` block
 
 
 def record(kind: Kind, message: str = "") -> None:
@@ -53,7 +53,7 @@ def record(kind: Kind, message: str = "") -> None:
         "message": message,
         "process": os.getpid(),
         "stack": stack[::-1],
-        "after_assertion": isinstance(sys.exc_info()[1], AssertionError),
+        "after_failure": is_failure(sys.exc_info()[1]),
     }
     with contextlib.suppress(FileNotFoundError):  # a child has outlived the run
         descriptor = os.open(_journal_path, os.O_WRONLY | os.O_APPEND)
@@ -61,6 +61,14 @@ def record(kind: Kind, message: str = "") -> None:
             os.write(descriptor, json.dumps(entry).encode() + b"\n")  # one write, so that lines never mix
         finally:
             os.close(descriptor)
+
+
+def is_failure(error: BaseException | None) -> bool:
+    """Whether a pending error is an assertion or one of torch's, and has come up into the code under test."""
+    if type(error) not in (AssertionError, RuntimeError) or error is None or error.__traceback__ is None:
+        return False
+    module = error.__traceback__.tb_frame.f_globals.get("__name__", "")
+    return module.partition(".")[0] not in ("torch", "accel_harness")
 
 
 class Journal:
@@ -98,4 +106,4 @@ def _parse(line: bytes) -> Incident:
     entry = json.loads(line)
     frames = [traceback.FrameSummary(*frame, lookup_line=False) for frame in entry["stack"]]
     stack = traceback.StackSummary.from_list(frames)
-    return Incident(Kind(entry["kind"]), entry["message"], entry["process"], stack, entry["after_assertion"])
+    return Incident(Kind(entry["kind"]), entry["message"], entry["process"], stack, entry["after_failure"])

@@ -46,7 +46,6 @@ def test_the_backends_that_get_a_case(grid, requirement, expected):
         ("sim", "", "sim", None),
         ("cpu sim", "", "cpu sim", "cpu"),
         ("simcuda", "", "simcuda", "simcuda"),
-        ("cpu simcuda", "", "cpu", "cpu"),
         ("cuda", 'plain-tests = "cpu"', "cuda", None),
         ("simcuda", 'plain-tests = "cpu"', "simcuda", "simcuda"),
     ],
@@ -55,6 +54,11 @@ def test_what_naming_backends_means(grid, named, more, required, plain_tests_cou
     built = grid(*named.split(), more=more)
     assert built.required == tuple(required.split())
     assert (built.plain_test_backend if built.runs_plain_tests else None) == plain_tests_count_for
+
+
+def test_simcuda_cannot_be_named_with_any_other(grid):
+    with pytest.raises(HarnessError, match="simcuda takes over the whole process"):
+        grid("cpu", "simcuda")
 
 
 def test_an_added_device_cannot_be_named_with_a_gpu(grid):

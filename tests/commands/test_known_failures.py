@@ -80,7 +80,7 @@ gone.py::test_a[sim-eager]
         "# see the tracker",
         "a.py::test_mask[sim-eager]  # since 2.9",
         "",
-        "## Listed earlier, and not run since",
+        "## Listed earlier, and has not failed in these runs",
         "a.py::test_skipped[sim-eager]",
         "b.py::test_other_suite[sim-eager]",
     ]
@@ -96,13 +96,13 @@ def test_it_warns_of_what_will_keep_the_run_red(root):
     old.add("a.py::test_kills_worker", "failed", raised=Raised(WORKER_CRASH, "it crashed", None))
     old.add("a.py::test_teardown", "error", raised=NORM, executed=True)
     ran, text = rewrite(root, old, new, old="a.py::test_teardown[sim-eager]\n")
-    assert [line for line in text.splitlines() if line.startswith("a.py")] == ["a.py::test_a[sim-eager]"]
+    assert [line for line in text.splitlines() if "a.py::" in line] == ["? a.py::test_a[sim-eager]"]
     assert ran.json["warnings"] == [
-        "1 listed case also passed on sim, which will fail that job; the first is a.py::test_a[sim-eager]",
+        "1 listed case also passed on sim, and got a `?`, which allows both; the first is a.py::test_a[sim-eager]",
         "2 cases did not finish, and cannot be listed; the first is a.py::test_crashes[sim]",
         "1 case failed in teardown alone, and cannot be listed; the first is a.py::test_teardown[sim-eager]",
     ]
-    assert ran.err.splitlines() == [f"harness: warning: {each}" for each in ran.json["warnings"]]
+    assert ran.err.splitlines()[1:] == [f"harness: warning: {each}" for each in ran.json["warnings"]]
 
 
 def test_bad_input_leaves_the_file_alone(root):

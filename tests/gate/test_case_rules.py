@@ -3,6 +3,7 @@
 import pytest
 
 from accel_harness.ci.plan import Expected
+from accel_harness.gate.lists import GateList
 from support.records import listed
 
 NO_GPU = {"cpu": None, "cuda": "no-hardware"}
@@ -44,9 +45,9 @@ ROWS = {
         {"plan": ["cpu"]},
         {"no_runner": "g[cuda]"},
     ),
-    "a runner for another package": (
-        {"cpu": "a=passed g[sim]=harness", "sim": "h[sim]=passed"},
-        {"plan": ["cpu", Expected("sim", "sim", "other")]},
+    "a deferred job of another package": (
+        {"cpu": "a=passed g[sim]=harness"},
+        {"plan": ["cpu"], "deferred": [Expected("sim", "sim", "other")]},
         {"no_runner": "g[sim]"},
     ),
     "a runner for its package": (
@@ -115,7 +116,7 @@ ROWS = {
     "sim's limit, and only other parameters passed": (
         {"cpu": "a[y-cpu]=passed a[x-cpu]=no:declared", "sim": "b[sim]=passed a[x-sim]=limit"},
         {},
-        {"skipped_everywhere": "a[x-sim]", "allowed": "a[x-cpu]"},
+        {"skipped_everywhere": "a[x-sim]", "allowed": "a[x-cpu]", "at_limit": "a[x-sim]"},
     ),
     "sim's only case is at its limit": (
         {"cpu": "a[cpu]=passed", "sim": "a[sim]=limit"},
@@ -125,7 +126,7 @@ ROWS = {
     "the limits of both simulators": (
         {"sim": "a{sim,simcuda}=limit", "simcuda": "a{sim,simcuda}=limit"},
         {},
-        {"skipped_everywhere": "a"},
+        {"skipped_everywhere": "a", "at_limit": "a"},
     ),
     "the same, and passed on cpu": (
         {"cpu": "a[cpu]=passed", "sim": "a[sim]{sim,simcuda}=limit", "simcuda": "a[sim]{sim,simcuda}=limit"},
@@ -221,13 +222,14 @@ ROWS = {
     "simcuda's limits": (
         {"simcuda": "a=passed g[simcuda]=limit h[simcuda]=no:unmet i{cuda,simcuda}=limit"},
         {},
-        {"no_runner": "i", "at_limit": "g[simcuda] h[simcuda]", "simulated_only": "a"},
+        {"no_runner": "i", "at_limit": "g[simcuda] h[simcuda] i", "simulated_only": "a"},
     ),
     "a plain test at simcuda's limit": (
         {"cpu": "a=passed g=skipped", "simcuda": "a=passed g=limit"},
         {},
-        {"skipped_everywhere": "g"},
+        {"skipped_everywhere": "g", "at_limit": "g"},
     ),
+    "the same, and cpu passed it": ({"cpu": "a=passed", "simcuda": "a=limit"}, {}, {"at_limit": "a"}),
     "a known failure in set-up": ({"cuda": "a=used b=known-in-setup g[cuda]=used"}, {}, {}),
     "the same on simcuda, where it answers only for simcuda": (
         {"simcuda": "a=passed g[simcuda]=known-in-setup h{cuda,simcuda}=known-in-setup"},
@@ -258,8 +260,11 @@ ROWS = {
 @pytest.mark.parametrize(("jobs", "options", "lists"), ROWS.values(), ids=ROWS)
 def test_the_list_and_the_verdict(runs, jobs, options, lists):
     for backend, cases in jobs.items():
-        runs.run(backend, cases)
+        runs.run(backend, f"{cases} busy[{backend}]=used")  # so that no job is idle, which has its own tests
     verdict = runs.gate(**options)
+    verdict.lists[GateList.SIMULATED_ONLY] = [
+        n for n in verdict.lists[GateList.SIMULATED_ONLY] if "busy" not in n
+    ]
     assert (listed(verdict), verdict.problems) == (lists, [])
     assert verdict.ok == FAILS.isdisjoint(lists)
     assert runs.gate(strict=True, **options).ok == FAILS_IF_STRICT.isdisjoint(lists)
@@ -332,10 +337,10 @@ def test_a_real_gpu_that_is_named_is_not_excused_by_a_conflict(runs):
     ],
 )
 def test_allow_unrun(runs, entry, allowed):
-    runs.run("cuda", "a[cuda]=passed g[cuda]=no:unmet h[cuda]=skipped p=skipped u.py=skipped")
+    runs.run("cuda", "a[cuda]=used g[cuda]=no:unmet h[cuda]=skipped p=skipped u.py=skipped")
     verdict = runs.gate(allow_unrun=[entry])
     assert listed(verdict).get("allowed") == allowed
-    assert ["matches no unrun case" in each for each in verdict.warnings] == ([] if allowed else [True])
+    assert any("matches no unrun case" in each for each in verdict.warnings) == (not allowed)
 
 
 def test_a_required_backend_with_no_case_at_all(runs):

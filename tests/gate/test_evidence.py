@@ -41,7 +41,7 @@ def test_rerunning_only_the_last_failure_does_not_vouch_for_the_rest(ci):
     ci.project.tests("def test_a(): pass")
     ci.job("cpu", "--lf")
     found = ci.gate("--strict")
-    assert (found["ok"], found["deselected_everywhere"]) == (False, ["test_base.py"])
+    assert (found["ok"], found["deselected_everywhere"]) == (False, ["test_base.py", "test_it.py"])
     assert found["reasons"][0]["reason"] == "no job was asked to collect the whole file"
 
 
@@ -69,7 +69,7 @@ def test_python_files_in_pytest_ini_hides_no_file_from_the_suites(ci):
     ci.job("cuda", "test_base.py")
     found = ci.gate("--strict")
     assert (found["ok"], found["deselected_everywhere"]) == (False, ["more/check_it.py"])
-    assert found["reasons"][0]["reason"] == "the file is in no suite"
+    assert found["reasons"][0]["reason"] == "the file is in no declared suite or package"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ def test_all_is_well(ci):
     ci.job("cpu")
     ci.job("cuda")
     found = ci.gate("--strict", plan=["cpu", "cuda"])
-    assert (found["ok"], found["verdict"], found["reasons"]) == (True, "PASSED: 2 passed", [])
+    assert (found["ok"], found["verdict"], found["reasons"]) == (True, "PASSED: 3 passed", [])
     assert ci.gate(plan=["cpu", "cuda", "old:cpu"])["missing_jobs"] == ["old"]
 
 
@@ -101,6 +101,7 @@ def test_a_backend_with_no_runner_or_a_deferred_one_passes(ci):
         found = ci.gate("--strict", plan=plan)
         assert (found["ok"], found["no_runner"]) == (True, ["test_base.py::test_gpu[cuda]"])
     ci.project.declare(ci.DECLARED + 'backend.cuda = { runs-on = "gpu", when = "label:gpu" }')
+    ci.job(None, name="cpu")
     found = ci.gate("--strict", plan=["cpu"])
     assert (found["ok"], found["deferred"]) == (True, ["test_base.py::test_gpu[cuda]"])
 

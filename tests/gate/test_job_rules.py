@@ -8,6 +8,7 @@ from accel_harness.records.lines import Selection, Shard
 from support.records import listed
 
 ONE_FILE = Selection(("t.py",))
+NOTHING_EXECUTED = "no test executed: every case was skipped, suppressed or deselected"
 FILTERED = Selection((".",), ("-k a",))
 
 
@@ -64,6 +65,7 @@ def test_each_of_two_planned_gpu_jobs_must_use_its_gpu(runs, backend, cases, opt
 )
 @pytest.mark.parametrize("job", ["named", None])
 def test_with_no_plan_a_named_accelerator_must_execute_something(runs, backend, ok, job):
+    runs.run("cpu", "b=passed", job="busy")
     runs.run(backend, f"a[{backend}]=skipped", job=job)
     assert runs.gate().ok == ok
 
@@ -108,7 +110,6 @@ def test_a_job_that_failed_is_not_called_idle_too(runs):
         ("a{cpu,cuda}=passed", "a{cpu,cuda}=passed", False),
         ("a{cpu,cuda}=passed", "a{cpu,cuda}=used", True),
         ("a=passed", "g[cuda]=passed", True),
-        ("a=passed", "g[cuda]=no:declared", False),
     ],
 )
 def test_a_planned_gpu_must_execute_something_that_needs_it(runs, on_cpu, on_cuda, ok):
@@ -125,14 +126,70 @@ def test_simcuda_never_satisfies_a_planned_gpu_job(runs):
     runs.run("simcuda", "g=used h[simcuda]=used h[cuda]=harness", job="cuda")
     assert runs.gate(plan=["simcuda", "cuda"]).problems == [
         "cuda is a cuda job, but ran simcuda",
-        "cuda is planned, but executed no case that needs it",
     ]
 
 
-def test_simcuda_need_have_no_cuda_test_to_run(runs):
+@pytest.mark.parametrize("backend", ["cuda", "simcuda"])
+@pytest.mark.parametrize(
+    ("cases", "head", "options", "said"),
+    [
+        ("a=unused b=used", {}, {}, None),
+        ("a=unused b=unused", {}, {}, "problems"),
+        ("a=unused b=limit", {}, {}, "problems"),
+        ("a=unused b=used-and-skipped", {}, {}, "problems"),
+        ("a=harness b=harness", {}, {}, "problems"),
+        ("a=unused b=user", {"narrowed": True}, {}, "warnings"),
+        ("a=unused b=user", {"selection": FILTERED}, {}, "warnings"),
+        ("a=unused b=user", {"selection": FILTERED, "narrowed": False}, {}, "problems"),
+        ("a=unused b=user", {"narrowed": True}, {"plan": True}, "problems"),
+        ("a=unused b=user", {"narrowed": True}, {"require": True}, "problems"),
+        ("a=passed b=passed", {}, {}, None),
+    ],
+)
+def test_some_case_must_use_the_device_of_a_real_or_simulated_gpu(runs, backend, cases, head, options, said):
+    runs.run("cpu", "a=passed b=passed")
+    runs.run(backend, cases, **head)
+    verdict = runs.gate(**{name: [backend] for name in options})
+    for kind in ("problems", "warnings"):
+        is_said = any(f"no case used the device on {backend}" in each for each in getattr(verdict, kind))
+        assert is_said == (kind == said)
+    assert verdict.ok == (said != "problems")
+
+
+def test_a_job_whose_every_case_met_a_limit(runs):
     runs.run("cpu", "a=passed")
-    runs.run("simcuda", "a=unused b[simcuda]=unused")
-    assert runs.gate(plan=["cpu", "simcuda"], strict=True).ok
+    runs.run("simcuda", "a=limit", narrowed=True)
+    [problem] = runs.gate().problems
+    assert problem.startswith("simcuda executed no case on simcuda: each met a limit")
+
+
+def test_a_job_does_not_use_the_device_for_tests_that_use_it_in_another(runs):
+    runs.run("simcuda", "a=used")
+    runs.run("simcuda", "a=unused", job="hidden")
+    assert runs.gate().problems == ["hidden never used its simcuda device: no case allocated anything there"]
+
+
+@pytest.mark.parametrize(
+    ("planned", "head", "problem"),
+    [
+        ({"python": "3.11", "torch": "2.13"}, {}, None),
+        ({"python": "3.11t", "torch": "latest"}, {}, None),
+        ({"torch": "2.13.0"}, {"torch": "2.13.0+cpu"}, None),
+        ({"torch": "nightly"}, {"torch": "2.17.0.dev20261230"}, None),
+        ({"package": "lib"}, {"package": "lib"}, None),
+        ({"python": "3.1"}, {}, "for Python 3.1, but ran 3.11.7"),
+        ({"torch": "2.1"}, {}, "for torch 2.1, but ran 2.13.0"),
+        ({"torch": "nightly"}, {}, "for torch nightly, but ran 2.13.0"),
+        ({"torch": "latest"}, {"torch": None}, "for torch latest, but ran none"),
+        ({"package": "lib"}, {"package": "other"}, "for the package lib, but ran other"),
+    ],
+)
+def test_a_job_must_run_what_its_plan_says(runs, planned, head, problem):
+    runs.run("cpu", "a=passed", **head)
+    problems = runs.gate(
+        plan=[Expected(**{"name": "cpu", "backend": "cpu", "package": None} | planned)]
+    ).problems
+    assert [str(problem) in each for each in problems] == ([True] if problem else [])
 
 
 @pytest.mark.parametrize(
@@ -180,7 +237,13 @@ def test_shards_must_be_cut_from_the_same_durations(runs):
 
 
 @pytest.mark.parametrize(
-    ("cases", "problems"), [("", ["no record holds a single case"]), ("u.py=skipped", []), ("u.py=error", [])]
+    ("cases", "problems"),
+    [
+        ("", ["no record holds a single case"]),
+        ("u.py=skipped", [NOTHING_EXECUTED]),
+        ("a=skipped", [NOTHING_EXECUTED]),
+        ("u.py=error", []),
+    ],
 )
 def test_nothing_is_no_pass(runs, cases, problems):
     runs.run("cpu", cases)

@@ -108,7 +108,7 @@ THE_OTHERS = "more/u.py more/v.py"
         ("a=passed", Selection((".",), collection=("--ignore more",)), THE_OTHERS),
         ("a=passed", Selection((".",), collection=("--ignore-glob *v.py", "-c more")), "more/v.py"),
         ("a=passed", Selection(("t.py", "more"), collection=("--ignore t.py",)), None),
-        ("a=passed more/u.py=skipped", Selection(()), "more/v.py"),
+        ("a=passed more/u.py=skipped", Selection(()), "more/v.py t.py"),
         ("installed.py::a=passed", Selection(()), None),
     ],
 )
@@ -117,12 +117,13 @@ def test_a_file_that_no_run_was_asked_for(files, runs, cases, selection, names):
     assert uncollected(runs.gate()) == names
 
 
-def test_runs_add_up_even_those_that_may_fail(files, runs):
+def test_runs_add_up_but_for_those_that_may_fail(files, runs):
     runs.run("cpu", "a=passed", selection=ONE_FILE)
     assert (runs.gate().ok, runs.gate(strict=True).ok) == (True, False)
     assert runs.gate(strict=True, allow_unrun=["more/*"]).ok
     runs.run("cpu", "more/u.py::a=failed", selection=Selection(("more",)), job="flaky")
-    assert runs.gate(strict=True, may_fail={"flaky"}).ok
+    assert uncollected(runs.gate(may_fail={"flaky"})) == THE_OTHERS
+    assert uncollected(runs.gate()) is None
 
 
 def test_one_whole_run_is_enough(files, runs):
@@ -137,7 +138,9 @@ def test_one_whole_run_is_enough(files, runs):
         ({"plan": ["cpu"]}, THE_OTHERS),
         ({"plan": ["cpu"], "files_in_no_suite": [(".", "more/u.py")]}, THE_OTHERS),
         ({"plan": ["cpu"], "deferred": ["slow:cpu"]}, None),
-        ({"plan": ["cpu", "flaky:cpu"], "may_fail": {"flaky"}}, None),
+        ({"plan": ["cpu", "flaky:cpu"], "may_fail": {"flaky"}}, THE_OTHERS),
+        ({"plan": ["cpu"], "deferred": ["flaky:cpu"], "may_fail": {"flaky"}}, THE_OTHERS),
+        ({"plan": ["cpu", "missing:cpu"]}, None),
         ({"commit": "aaaa"}, None),
     ],
 )
@@ -153,3 +156,16 @@ def test_each_package_answers_for_its_own_files(files, runs, tmp_path):
     runs.run("cpu", "a=passed", package="absent")
     runs.run("cpu", "a=passed", selection=ONE_FILE, package="../outside")
     assert uncollected(runs.gate()) == "more/v.py"
+
+
+def test_a_declared_package_with_no_record(files, runs, tmp_path):
+    (tmp_path / "more/pytest.ini").write_text("[pytest]\npython_files = ?.py")
+    runs.run("cpu", "a=passed")
+    assert uncollected(runs.gate(packages=[".", "more"])) == THE_OTHERS
+
+
+def test_a_folder_that_is_in_no_declared_package(project):
+    project.declare('ci.packages = ["a"]')
+    project.write("a/test_a.py", "")
+    project.write("new/test_b.py", "")
+    assert found(project) == "new/test_b.py"

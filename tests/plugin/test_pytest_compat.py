@@ -38,11 +38,11 @@ def test_what_is_seen_at_collection(outer, number):
     assert {"outer", "inner"} <= SEEN["chains"]
 
 
-@pytest.mark.parametrize("text", ["a::b[c]"])
-def test_a_report_takes_the_id_of_its_item(request, text):
-    report_id = pytest_compat.id_for_reports(request.node)
-    report = pytest.TestReport(report_id, request.node.location, {}, "passed", None, "call")
-    assert report.nodeid == request.node.nodeid
+def test_the_rootdir_that_pytest_chooses(pytestconfig):
+    assert pytest_compat.rootdir_and_settings_file(pytestconfig) == (
+        pytestconfig.rootpath,
+        pytestconfig.inipath,
+    )
 
 
 class TestOverride:
@@ -60,13 +60,6 @@ def test_parameters_and_the_fixtures_that_they_hide(request, inner):
     assert pytest_compat.parameters(request.node) == {"inner": 3}
     [hidden] = pytest_compat.visible_fixtures(request.node, "inner")
     assert hidden.func.__name__ == "inner"
-
-
-def test_is_alive(request):
-    [fixture] = pytest_compat.visible_fixtures(request.node, "inner")
-    assert not pytest_compat.is_alive(fixture)
-    request.getfixturevalue("inner")
-    assert pytest_compat.is_alive(fixture)
 
 
 def test_drop_fixture_values(request, inner):

@@ -49,11 +49,15 @@ def test_beside_another_backend_it_is_suppressed_with_its_command(faked):
     faked.machine.nvidia(T4)
     faked.declare('backends = ["cpu", "simcuda", "cuda"]')
     faked.tests("def test_a(device): pass")
-    for options in ([], ["--harness-backends=cpu,simcuda,cuda"]):
-        ran = faked.pytest(*options).passed()
-        assert ran.outcomes == {
-            "test_a[cpu]": "passed",
-            "test_a[simcuda]": "suppressed",
-            "test_a[cuda]": "passed",
-        }
-        assert "run it on its own, with --harness-backends simcuda" in ran.out
+    ran = faked.pytest().passed()
+    assert ran.outcomes == {
+        "test_a[cpu]": "passed",
+        "test_a[simcuda]": "suppressed",
+        "test_a[cuda]": "passed",
+    }
+    assert "run it on its own, with --harness-backends simcuda" in ran.out
+
+
+def test_named_with_another_backend_it_stops_the_run(faked):
+    faked.tests("def test_a(): pass")
+    faked.pytest("--harness-backends=cpu,simcuda").refused(4, "once with --harness-backends simcuda")

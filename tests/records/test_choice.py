@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 from accel_harness.errors import HarnessError
-from accel_harness.records.checkout import Checkout
+from accel_harness.records.checkout import Checkout, digest, digest_of
 from accel_harness.records.choice import choose_for_base
-from accel_harness.records.identity import Code, identify
+from accel_harness.records.identity import identify
 from accel_harness.records.lines import CoverageLine, Selection
 from support.project import Project
 
@@ -21,6 +21,8 @@ FILES = {
     "guide.rst": "",
     "pyproject.toml": "[tool.harness]\n",
 }
+PLAN = '{"include": [{"name": "cpu"}]}'
+LISTS_FAILURES = '[tool.harness.backend.cpu]\nknown-failures = "known.txt"'
 ONE_CASE = Selection(("t.py::a",))
 
 
@@ -69,7 +71,15 @@ def change(project, steps):
         ("", "README.md=more; commit", None),
         ("", 'pyproject.toml=[tool.harness]\nallow-unrun = ["a"]  # why\nci.strict = true', None),
         ("plan.json=1; results/log.txt=1", "plan.json=2; results/log.txt=2; page.html=1; scratch.py=1", None),
-        ("plan.json=1", "plan.json=2; page.html=1; results/cpu-0123456789ab.jsonl=1; commit", None),
+        ("plan.json=1", f"plan.json={PLAN}; page.html=1; results/cpu-0123456789ab.jsonl=1; commit", None),
+        (
+            "",
+            'out/junit.xml=<?xml version="1.0"?>\n<testsuites>; out/a.json={"ok": true, "verdict": 1}; commit',
+            None,
+        ),
+        ("settings.json=1", "settings.json=2; commit", "settings.json"),
+        ("lib/__init__.py=; lib/dist/a.py=1", "lib/dist/a.py=2", "lib/dist/a.py"),
+        ("pyproject.toml=" + LISTS_FAILURES + "; known.txt=t.py::a", "-known.txt", "known.txt"),
         ("env/pyvenv.cfg=1; env/lib/a.py=1", "env/lib/a.py=2; env/test_a.py=1; build/test_a.py=1", None),
         ("conda/conda-meta/history=1", "conda/test_a.py=1", None),
         ("", "lib/__pycache__/a.pyc=1; .coverage.1=1; lib/codecov/cpu.xml=1; commit", None),
@@ -142,15 +152,20 @@ def test_a_large_file_is_known_by_its_size_only_if_it_was_untracked(repository, 
     assert not runs.gate().ok
 
 
-def test_a_repository_that_is_nested_and_no_submodule_is_not_part_of_the_code(repository, template):
+def test_a_nested_clone_is_part_of_the_code(repository, runs, template):
     shutil.copytree(template, repository.path / "clone")
-    assert code(repository)["changes"] == {}
+    runs.run("cpu", "a=passed", **code(repository))
+    assert runs.gate().ok
+    change(repository, "clone/lib/ops.py=2")
+    assert "clone differs" in runs.gate().problems[0]
 
 
 def test_a_link_out_of_the_checkout_is_not_followed(repository, tmp_path):
     (tmp_path / "outside.py").touch()
     (repository.path / "link.py").symlink_to(tmp_path / "outside.py")
-    assert code(repository)["changes"] == {"link.py": None}
+    before = code(repository)
+    (tmp_path / "outside.py").write_text("changed")
+    assert code(repository) == before
 
 
 def test_a_repository_that_git_cannot_read_is_like_none(repository, runs):
@@ -179,8 +194,7 @@ def test_with_no_record_of_this_code_the_last_that_ran_is_shown(repository, runs
         False,
     )
     assert loaded.problems[0].endswith(
-        f"third ran {commit} with uncommitted changes, and lib/ops.py differs; "
-        f"run the tests again, or report on that code with --commit {commit}"
+        f"third ran {commit} with uncommitted changes, and lib/ops.py differs; run the tests again"
     )
 
 
@@ -195,7 +209,7 @@ def test_gits_variables_make_no_checkout_of_a_plain_folder(repository, runs, tmp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GIT_DIR", str(repository.path / ".git"))
     monkeypatch.setenv("GITHUB_SHA", "")
-    assert identify(Checkout(tmp_path)) == Code(None)
+    assert identify(Checkout(tmp_path)).commit is None
     runs.run("cpu", "a=passed", commit="a" * 40, changes={})
     assert runs.gate().ok
 
@@ -217,8 +231,74 @@ def test_a_submodule_is_part_of_the_code(repository, runs, template):
     change(repository, "commit; inner/lib/ops.py=2")
     runs.run("cpu", "a=passed", **code(repository))
     assert runs.gate().ok
-    change(repository, "inner/lib/ops.py=3")
+    repository.run("git", "commit", "-qam", "more", cwd="inner").passed()
+    assert runs.gate().ok
+    repository.commit()
+    assert runs.gate().ok
+    runs.run("cpu", "a=passed", **code(repository))
+    change(repository, "inner/output.txt=1")
+    assert runs.gate().ok
+    change(repository, "inner/test_new.py=")
     assert "inner differs" in runs.gate().problems[0]
+
+
+def test_a_link_to_a_folder_is_part_of_the_code(repository, runs):
+    link = repository.path / "current"
+    link.symlink_to("lib")
+    repository.commit()
+    link.unlink()
+    link.symlink_to("tests")
+    runs.run("cpu", "a=passed", **code(repository))
+    assert runs.gate().ok
+    repository.git("checkout", "current")
+    assert "current differs" in runs.gate().problems[0]
+
+
+@pytest.mark.parametrize("steps", ["", "commit"])
+def test_a_lost_executable_bit_is_a_change(repository, runs, steps):
+    script = repository.write("tool.sh", "")
+    repository.commit()
+    script.chmod(0o755)
+    change(repository, steps)
+    runs.run("cpu", "a=passed", **code(repository))
+    script.chmod(0o644)
+    change(repository, steps)
+    assert "tool.sh differs" in runs.gate().problems[0]
+
+
+def test_a_large_file_is_read_in_pieces_that_split_no_line_ending(tmp_path):
+    content = b"a" * (2**20 - 1) + b"\r\n\r\r\n"
+    (tmp_path / "large").write_bytes(content)
+    assert digest(tmp_path / "large") == digest_of(content)
+
+
+def test_an_untracked_file_of_secrets_is_not_noted(repository):
+    change(repository, ".env=TOKEN=1234; data.txt=1")
+    assert list(code(repository)["changes"]) == ["data.txt"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "differs"),
+    [("lib/ops.py=2", "lib/ops.py"), ("test_new.py=", "test_new.py"), ("a.py=; b.txt=", None)],
+)
+def test_outside_git_the_source_files_are_compared(repository, runs, steps, differs):
+    shutil.rmtree(repository.path / ".git")
+    runs.run("cpu", "a=passed", **code(repository))
+    change(repository, steps)
+    verdict = runs.gate()
+    assert ([f"{differs} differs" in each for each in verdict.problems], verdict.warnings) == (
+        [True] * bool(differs),
+        [],
+    )
+
+
+@pytest.mark.parametrize("variable", ["CI_COMMIT_SHA", "BUILDKITE_COMMIT", "GIT_COMMIT"])
+def test_outside_git_other_ci_services_name_the_commit(runs, tmp_path, monkeypatch, variable):
+    monkeypatch.setenv(variable, "a" * 40)
+    runs.run("cuda", "a=used", **vars(identify(Checkout(tmp_path))))
+    assert runs.gate(require=["cuda"]).ok
+    monkeypatch.setenv(variable, "b" * 40)
+    assert runs.gate().problems[0].startswith("CI is running bbbbbbbbbb, but the records are of aaaaaaaaaa")
 
 
 def test_no_clock_chooses_and_what_is_left_out_is_named(repository, runs):
@@ -243,15 +323,21 @@ def test_no_clock_chooses_and_what_is_left_out_is_named(repository, runs):
             runs.gate(commit=revision)
 
 
-def test_a_commit_that_was_asked_for_may_have_had_edits(repository, runs):
-    runs.run("cpu", "b=passed", commit="f" * 40, changes={})
-    change(repository, "lib/ops.py=2")
+@pytest.mark.parametrize(
+    ("steps", "ok"),
+    [
+        ("lib/ops.py=2", False),
+        ("tests/data.json=2", False),
+        ("lib/new.py=", False),
+        ("README.md=2; log.txt=", True),
+    ],
+)
+def test_a_run_with_uncommitted_changes_does_not_pass_for_its_commit(repository, runs, steps, ok):
+    change(repository, steps)
     runs.run("cpu", "a=passed", **code(repository))
-    runs.run("sim", "a[sim]=failed")
-    change(repository, "lib/ops.py=3")
     verdict = runs.gate(commit="HEAD")
-    assert (verdict.counts["passed"], verdict.counts["failed"]) == (1, 1)
-    assert "with uncommitted changes" in verdict.warnings[-1]
+    assert (verdict.ok, verdict.counts["passed"]) == (ok, 1)
+    assert all("with uncommitted changes to" in problem for problem in verdict.problems)
 
 
 def test_but_an_edit_does_not_replace_what_the_commit_itself_gave(repository, runs):
@@ -290,7 +376,7 @@ def test_a_checkout_of_another_owner_is_still_read(repository, monkeypatch):
     head = repository.git("rev-parse", "HEAD")
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     monkeypatch.setenv("GITHUB_SHA", "f" * 40)
-    assert code(repository) == {"commit": head, "changes": {}, "commit_assumed": False}
+    assert code(repository) == {"commit": head, "changes": {}, "commit_assumed": False, "sources": None}
     refused = identify(Checkout(repository.path))
     assert (refused.commit, refused.changes) == (None, None)
 
@@ -357,9 +443,9 @@ def test_with_no_commit_the_measured_files_show_the_checkout(
         ("t.py=error", "", "u.py::a=passed", {"selection": Selection(("u.py",))}, False),
         ("b=failed", "", "b=passed", {"selection": ONE_CASE, "job": "other"}, True),
         ("b=failed", "", "a=passed", {}, True),
-        ("b[cpu]=failed", "", "b[cpu]=no:declared", {}, True),
+        ("b[cpu]=failed", "", "a=passed b[cpu]=no:declared", {}, True),
         ("b[cpu]=failed", "", "b[cpu]=no:no-torch", {}, False),
-        ("b{cpu,sim}=failed", "", "b{cpu,sim}=no:declared:sim", {"named": ("sim",)}, False),
+        ("b{cpu,sim}=failed", "", "a[sim]=passed b{cpu,sim}=no:declared:sim", {"named": ("sim",)}, False),
         ("b=failed", "", "a=passed", {"package": "lib"}, False),
         ("b=failed", "-t.py", "u.py::a=passed", {"selection": Selection(("u.py",))}, True),
         ("b=failed", "commit", "a=passed", {"selection": ONE_CASE}, True),

@@ -12,7 +12,8 @@ from accel_harness.records.record import Result
 RAISED = Raised("RuntimeError", "two devices", "lib/ops.py:3")
 FULL_HEAD = lines.Head(
     "id", "job", 2, 1.5, "abc", "pkg", "3.11.7", "linux", "2.13.0", ("cpu",), ("cuda",), "cuda", ("eager",), ("device",),
-    lines.Shard(1, 2, "none"), lines.Selection(("tests",), ("-k a",), ("--ignore b",), True), {"a.py": "1", "b.py": None},
+    lines.Shard(1, 2, "none"), lines.Selection(("tests",), ("-k a",), ("--ignore b",), True), True, False,
+    lines.Invocation("pkg", ("--device", "cuda"), {"A": "1"}), {"a.py": "1", "b.py": None}, {"a.py": "1"},
     True, "host", ("earlier.jsonl",), 2.5,
 )  # fmt: skip
 
@@ -25,6 +26,10 @@ FULL_HEAD = lines.Head(
         FULL_HEAD,
         lines.CollectLine("a.py", Outcome.SKIPPED, "why"),
         lines.CollectLine("a.py", Outcome.ERROR, "why", RAISED),
+        lines.CollectLine("a.py", Outcome.SKIPPED, "why", at_limit=True),
+        lines.RetryLine("a", "why", RAISED),
+        lines.NoticeLine("a", "why"),
+        lines.CaseLine("a", never_runs=lines.NeverRuns.SKIP_MARK),
         lines.HardwareLine(
             {
                 "cpu": Detection((DeviceInfo("cpu", "a CPU"),)),

@@ -100,8 +100,7 @@ def test_annotations_mark_each_cause_on_its_line(red_run):
     assert [re.sub(r"%2C.*", "", command) for command in commands[3:]] == [
         "error title=1 ran nowhere (fails the gate)",
         "warning file=lib/norm.py,line=1,title=Allowed failure%3A AttributeError",
-        "warning title=Notice",
-        "warning title=Notice",
+        *["warning title=Notice"] * 3,
         "notice file=lib/norm.py,line=1,title=Known failure%3A NotImplementedError",
     ]
 
@@ -123,7 +122,7 @@ def test_the_terminal_holds_no_workflow_command_and_no_control_character(nasty, 
 
 def test_an_annotation_is_one_command(nasty):
     text = harness(nasty, "report", "out", GITHUB_ACTIONS="true").text
-    assert len(re.findall(r"(?m)^\s*::", text)) == 2
+    assert len(re.findall(r"(?m)^\s*::", text)) == 3
     assert "##[" not in text
 
 
@@ -132,7 +131,7 @@ def test_markdown_gains_no_markup(nasty):
     page = as_html(nasty / "out/deep/report.md")
     ours = {"h2", "h3", "p", "strong", "code", "pre", "ul", "li", "details", "summary"}
     assert set(re.findall(r"<(\w+)", page)) <= ours | {"table", "thead", "tbody", "tr", "th", "td"}
-    assert page.count("<td>") == 4
+    assert page.count("<td>") == 5
     assert "&lt;script&gt;alert(1)&lt;/script&gt;|%0A`*x*[a](b)" in page
 
 

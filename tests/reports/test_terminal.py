@@ -57,8 +57,8 @@ def test_a_large_red_run_fits_a_screen(tmp_path):
         ),
         (
             {"backend": "cuda", "allocated": False},
-            [],
-            "PASSED: 2 passed; 1 passed on cuda without using the device",
+            ["--check"],
+            "FAILED: 2 passed; 1 passed on cuda without using the device; no case used the device on cuda; 1 problem",
         ),
     ],
 )

@@ -4,20 +4,31 @@ import random
 from dataclasses import dataclass, field
 
 FILES = ("a.py", "b.py")
+PACKAGES = (".", "inner")
+GPUS = ("simcuda", "cuda")
+# Each kind of test, and the backends of its cases. A plain test has one id for all.
 KINDS = {
     "plain": [None],
-    "device": ["cpu", "sim", "cuda"],
-    "gpu": ["cuda"],
-}  # and the backends of their cases
+    "plain, and takes a GPU if there is one": [None],
+    "plain, and skips without a GPU": [None],
+    "device": ["cpu", "sim", *GPUS],
+    "gpu": list(GPUS),
+}
+MATRICES = ("cpu", "cpu sim", "cpu cuda", "cpu simcuda", "cpu simcuda", "cpu simcuda cuda", "cpu sim cuda")
+MATRICES += ("cuda", "sim", "simcuda")
 THIS_CODE = ("head", "committed since")  # the second ran before its changes were committed
 OTHER_CODE = ("older commit", "unknown commit", "before an edit")
+IN_THE_SOURCE = ("kept", "more")  # the tests that the files in git define. "doomed" and "removed" are not
 
 
 @dataclass(frozen=True)
 class Case:
+    package: str
     file: str
     test: str
     backend: str | None  # None for a plain test
+    kind: str = field(compare=False)
+    has_skip_mark: bool = field(default=False, compare=False)
 
     @property
     def id(self):
@@ -28,16 +39,21 @@ class Case:
 class Job:
     name: str
     backend: str
+    package: str
     shard: int | None = None  # of two
     may_fail: bool = False
+    python: str = "3.11"
+    torch: str = "2.13"
 
 
 @dataclass(eq=False)
 class Run:
     job: Job
-    backend: str  # the one that it was really given
-    code: str
+    backend: str  # this and the next three are what it really ran
+    package: str
     python: str
+    torch: str
+    code: str
     attempt: int
     clock: float
     file: str | None  # the only one that it was asked for
@@ -50,8 +66,10 @@ class Run:
 @dataclass
 class History:
     where: str  # "laptop", "no git", or "ci", where each run has a machine and a folder of its own
+    packages: tuple[str, ...]
     jobs: list[Job]
     runs: list[Run]  # in the order in which they really happened
+    baseline: list[Run] | None  # one whole run of each job, on earlier code
     has_plan: bool
     strict: bool
     require_cuda: bool
@@ -60,50 +78,74 @@ class History:
 def make_history(seed):
     """Each history has a level of trouble of its own, so that many end green and many have one fault."""
     dice = random.Random(seed)
-    trouble = dice.choice([0.01, 0.03, 0.1])
+    packages = dice.choice([PACKAGES[:1]] * 3 + [PACKAGES])
+    trouble = dice.choice([0.01, 0.03, 0.1]) / len(packages)
     where = dice.choice(["laptop", "laptop", "no git", "ci"])
-    cases, jobs = _make_cases(dice), _make_jobs(dice)
+    cases, jobs = _make_cases(dice, packages), _make_jobs(dice, packages)
+    baseline = _make_baseline(dice, cases, jobs) if dice.random() < 0.4 else None
     todo = [job for job in jobs if dice.random() > trouble] or jobs[:1]
+    if len(packages) > 1 and dice.random() < 0.1:
+        todo = [job for job in todo if job.package == todo[0].package]
     dice.shuffle(todo)
     runs = []
+    rerunnable = list(todo)
     for round_number in range(dice.randint(1, 3)):
         for job in todo:
             attempt = round_number + 1 if where == "ci" else 1
             # A first round goes wrong more often, which gives the reruns something to mend.
             rate = trouble * 3 if round_number == 0 else trouble
-            runs.append(_make_run(dice, rate, where, job, attempt, cases))
-        todo = [job for job in jobs if dice.random() < 0.7]
+            runs.append(_make_run(dice, rate, where, job, attempt, cases, packages))
+        todo = [job for job in rerunnable if dice.random() < 0.7]
         if where == "no git" and dice.random() < 0.5:
             cases = [case for case in cases if case.test != "doomed"]
-    return History(where, jobs, runs, dice.random() < 0.5, dice.random() < 0.4, dice.random() < 0.15)
+    has_plan, strict, require_cuda = (dice.random() < chance for chance in (0.5, 0.4, 0.15))
+    return History(where, packages, jobs, runs, baseline, has_plan, strict, require_cuda)
 
 
-def _make_cases(dice):
+def _make_cases(dice, packages):
+    kinds = dice.choice([list(KINDS), list(KINDS), list(KINDS)[:3]])  # the last is a suite that nobody edited
     cases = []
-    for file in FILES:
-        for test in ["kept", *dice.sample(["more", "doomed"], dice.randint(0, 2))]:
-            cases += [Case(file, test, backend) for backend in KINDS[dice.choice(list(KINDS))]]
+    for package in packages:
+        for file in FILES:
+            for test in ["kept", *dice.sample(["more", "doomed"], dice.randint(0, 2))]:
+                kind, has_skip_mark = dice.choice(kinds), dice.random() < 0.03
+                cases += [Case(package, file, test, backend, kind, has_skip_mark) for backend in KINDS[kind]]
     return cases
 
 
-def _make_jobs(dice):
+def _make_jobs(dice, packages):
     jobs = []
-    for backend in dice.choice(
-        [["cpu"], ["cpu", "sim"], ["cpu", "cuda"], ["cpu", "sim", "cuda"], ["cuda"], ["sim"]]
-    ):
-        shape = dice.choice(["one", "one", "two", "shards", "nightly"])
-        if shape == "shards":
-            jobs += [Job(f"{backend}-{number}of2", backend, shard=number) for number in (1, 2)]
-        else:
-            jobs.append(Job(backend, backend))
-        if shape in ("two", "nightly"):
-            jobs.append(Job(f"{backend}-{shape}", backend, may_fail=shape == "nightly"))
+    for backend in dice.choice(MATRICES).split():
+        shape = dice.choice(["one", "one", "python", "torch", "shards", "nightly"])
+        for number, package in enumerate(packages):
+            name = f"{backend}{number}"
+            if shape == "shards":
+                jobs += [Job(f"{name}-{part}of2", backend, package, shard=part) for part in (1, 2)]
+            else:
+                jobs.append(Job(name, backend, package))
+            if shape == "python":
+                jobs.append(Job(f"{name}-python", backend, package, python="3.12"))
+            elif shape == "torch":
+                jobs.append(Job(f"{name}-torch", backend, package, torch="2.11"))
+            elif shape == "nightly":
+                jobs.append(Job(f"{name}-nightly", backend, package, may_fail=True))
     if dice.random() < 0.1:
-        jobs.append(Job("experiment", "cuda", may_fail=True))
+        jobs.append(Job("experiment", "cuda", ".", may_fail=True))
     return jobs
 
 
-def _make_run(dice, rate, where, job, attempt, cases):
+def _make_baseline(dice, cases, jobs):
+    cases = [Case(case.package, case.file, case.test, case.backend, case.kind) for case in cases]
+    cases.append(Case(".", FILES[0], "removed", None, "plain"))
+    runs = []
+    for job in jobs:
+        run = Run(job, job.backend, job.package, job.python, job.torch, "older commit", 1, 0, None, None)
+        _choose_outcomes(dice, 0.03, run, _select(run, cases))
+        runs.append(run)
+    return runs
+
+
+def _make_run(dice, rate, where, job, attempt, cases, packages):
     def sometimes(values, usual, scale=1.0):
         return dice.choice(values) if dice.random() < rate * scale else usual
 
@@ -112,9 +154,11 @@ def _make_run(dice, rate, where, job, attempt, cases):
         code = sometimes(OTHER_CODE, dice.choice(THIS_CODE), 2)
     run = Run(
         job=job,
-        backend=sometimes(["cpu", "cuda"], job.backend, 0.3),
+        backend=sometimes(["cpu", *GPUS], job.backend, 0.3),
+        package=sometimes(packages, job.package, 0.5),
+        python=sometimes(["3.13"], job.python, 0.3),
+        torch=sometimes(["2.6"], job.torch, 0.3),
         code=code,
-        python="3.11.7" if where == "ci" else sometimes(["3.12.1"], "3.11.7"),
         attempt=attempt,
         clock=dice.uniform(0, 1000),
         file=sometimes(FILES, None, 3),
@@ -122,23 +166,7 @@ def _make_run(dice, rate, where, job, attempt, cases):
         fate=sometimes(["lost", "copied", "cut", "emptied"], "kept"),
     )
     selected = _select(run, cases)
-    skips_all = dice.random() < rate / 2
-    for number, case in enumerate(selected):
-        odd = ["failed", "error", "skipped", "skipped", "xfailed", "uncalled"]
-        if case.backend:
-            odd += ["no:unmet", "no:unmet", "no:declared"]
-        usual = "passed"
-        if run.backend == "cuda":
-            usual = dice.choice(
-                ["used", "passed"] if case.backend else ["used", "passed", "unused", "unused"]
-            )
-            odd += ["unused"] * 3
-        if run.backend == "sim":
-            odd += ["limit"] * 4
-        if job.shard not in (None, number % 2 + 1):
-            run.outcomes[case] = "shard"
-        else:
-            run.outcomes[case] = "skipped" if skips_all else sometimes(odd, usual, 1.5)
+    _choose_outcomes(dice, rate, run, selected)
     _choose_end(dice, rate, run, selected)
     return run
 
@@ -147,7 +175,7 @@ def _select(run, cases):
     """Note what the run deselects, and return the rest of what it collects."""
     selected = []
     for case in cases:
-        if run.file not in (None, case.file):
+        if case.package != run.package or run.file not in (None, case.file):
             continue
         if case.backend not in (None, run.backend) or (case.backend is None and run.backend == "sim"):
             run.outcomes[case] = "harness"
@@ -156,6 +184,36 @@ def _select(run, cases):
         else:
             selected.append(case)
     return selected
+
+
+def _choose_outcomes(dice, rate, run, selected):
+    for_all = None  # as when a conftest skips everything, hides the GPU or meets a limit
+    if dice.random() < rate:
+        for_all = dice.choice(
+            {"simcuda": ["skipped", "unused", "limit"], "cuda": ["skipped", "unused"]}.get(
+                run.backend, ["skipped"]
+            )
+        )
+    is_counted = dice.random() < 0.8  # allocations are not, on some GPUs
+    for number, case in enumerate(selected):
+        odd = ["failed", "error", "skipped", "skipped", "xfailed", "uncalled"]
+        if case.backend:
+            odd += ["no:unmet", "no:unmet", "no:declared"]
+        if run.backend in ("sim", "simcuda"):
+            odd += ["limit"] * 4
+        usual = "passed"
+        if run.backend in GPUS and is_counted:
+            usual = "unused" if case.kind == "plain" else "used"
+            odd += ["unused"] * 3
+        elif run.backend == "cpu" and case.kind == "plain, and skips without a GPU":
+            usual = "skipped"
+
+        if run.job.shard not in (None, number % 2 + 1):
+            run.outcomes[case] = "shard"
+        elif case.has_skip_mark:
+            run.outcomes[case] = "skipped"
+        else:
+            run.outcomes[case] = for_all or (dice.choice(odd) if dice.random() < rate * 1.5 else usual)
 
 
 def _choose_end(dice, rate, run, selected):

@@ -6,7 +6,7 @@ that each ran, and replays them one by one. The gate has only the files, with th
 
 from collections import defaultdict
 
-from support.histories import FILES, THIS_CODE
+from support.histories import FILES, GPUS, IN_THE_SOURCE, THIS_CODE
 
 EXECUTED = {"passed", "used", "unused", "failed", "xfailed"}
 FAILED = {"failed", "error"}
@@ -31,13 +31,17 @@ def why_red(history):
     if any(what in FAILED | UNFINISHED for _, _, what in results):
         return "failure"
     for run, case, what in replay([run for run in readable if run.code == "before an edit"]):
-        again = [(now.backend, now.python) for now, each, _ in results if each == case]
-        if what in FAILED and (run.backend, run.python) not in again:
+        again = [(now.backend, now.python, now.torch) for now, each, _ in results if each == case]
+        if what in FAILED and (run.backend, run.python, run.torch) not in again:
             return "failure before an edit"
     return (
-        _why_jobs_fail(history, jobs, counted, results)
+        _why_the_plan_fails(history, jobs, counted, known)
+        or _why_jobs_fail(history, jobs, counted, results)
+        or _why_backends_fail(history, jobs, counted, results)
         or _why_cases_fail(history, jobs, counted, known)
-        or _why_files_fail(history)
+        or _why_files_fail(history, counted)
+        or _why_the_baseline_fails(history, counted, known)
+        or (None if any(what in EXECUTED for _, _, what in results) else "nothing executed")
     )
 
 
@@ -51,7 +55,22 @@ def replay(runs):
 
 
 def _is_rerun(run, earlier):
-    return (run.job, run.python) == (earlier.job, earlier.python)
+    if (run.job, run.package) != (earlier.job, earlier.package):
+        return False
+    return run.attempt > earlier.attempt or (run.python, run.torch) == (earlier.python, earlier.torch)
+
+
+def _latest(runs):
+    return [run for n, run in enumerate(runs) if not any(_is_rerun(later, run) for later in runs[n + 1 :])]
+
+
+def _repeats(later, run):
+    is_as_wide = later.file in (None, run.file) and later.keyword in (None, run.keyword)
+    return _is_whole(later) and _is_rerun(later, run) and later.backend == run.backend and is_as_wide
+
+
+def _is_narrowed(run):
+    return bool(run.file or run.keyword)
 
 
 def _clears(run, earlier, case, before):
@@ -76,89 +95,159 @@ def _is_owed(run, later_runs, counted, history):
     later_runs = [later for later in later_runs if _is_whole(later)]
     if run.fate == "emptied":
         again = [later for later in later_runs if later.job == run.job]
-        asked = [(None, None, later.backend) for later in again] + [(run.file, run.keyword, run.backend)]
+        asked = (run.file, run.keyword, run.backend, run.package)
         return not any(
-            history.where == "ci" or (later.file, later.keyword, later.backend) in asked for later in again
+            history.where == "ci"
+            or not _is_narrowed(later)
+            or (later.file, later.keyword, later.backend, later.package) == asked
+            for later in again
         )
     explained = run.end == 1 and (FAILED | {"uncalled"}) & set(run.outcomes.values())
     if run not in counted or (_is_whole(run) and (run.end in (0, 5) or explained)):
         return False
-    return not any(
-        _is_rerun(later, run)
-        and later.backend == run.backend
-        and later.file in (None, run.file)
-        and later.keyword in (None, run.keyword)
-        for later in later_runs
-    )
+    return not any(_repeats(later, run) for later in later_runs)
+
+
+def _why_the_plan_fails(history, jobs, counted, known):
+    if not history.has_plan:
+        return None
+    if set(jobs) != {run.job for run in counted}:
+        return "missing job"
+    still_speak = {run for run, _, what in known if what not in DESELECTED}
+    for number, run in enumerate(counted):
+        is_replaced = run not in still_speak and any(_repeats(later, run) for later in counted[number + 1 :])
+        planned = (run.job.python, run.job.torch, run.job.package)
+        if (run.python, run.torch, run.package) != planned and not is_replaced:
+            return "not as planned"
+    return None
 
 
 def _why_jobs_fail(history, jobs, counted, results):
     skipped_on_cpu = {case for run, case, what in results if (run.backend, what) == ("cpu", "skipped")}
-    ran_on_cuda = {case for run, case, what in results if run.backend == "cuda" and what in EXECUTED}
     for job in jobs:
-        latest = {run.python: run for run in counted if run.job == job}.values()
-        if history.has_plan and not latest:
-            return "missing job"
+        runs = [run for run in counted if run.job == job]
+        latest = _latest(runs)
         for backend in [job.backend] if history.has_plan else {run.backend for run in latest} - {"cpu"}:
-            own = [
-                (case, what)
-                for run, case, what in results
-                if (run.job, run.backend) == (job, backend) and what not in SUPPRESSED | {"limit"}
+            on_backend = [
+                each for each in results if each[0].backend == backend and each[2] not in SUPPRESSED
             ]
-            evidence = EXECUTED
-            gpu_cases = [each for each in own if each[0].backend or each[0] in skipped_on_cpu & ran_on_cuda]
-            if backend == "cuda" and gpu_cases and all(what != "used" for _, what in own):
-                own, evidence = gpu_cases, EXECUTED - {"unused"}
+            own = [(case, what) for run, case, what in on_backend if run.job == job]
             left_empty = not own and any(run.backend == backend and run.end == 0 for run in latest)
-            if not left_empty and not any(what in evidence for _, what in own):
+            if not left_empty and not any(what in EXECUTED for _, what in own):
                 return "idle job"
-    if history.has_plan and any(job.backend == "cuda" for job in jobs):
-        on_cuda = [(case, what) for run, case, what in results if run.backend == "cuda"]
-        used = [(case, what) for case, what in on_cuda if what in EXECUTED - {"unused"}]
-        if not any(what == "used" or case.backend or case in skipped_on_cpu for case, what in used):
-            return "idle GPU"
+            is_excused = not history.has_plan and all(map(_is_narrowed, runs))
+            if backend not in GPUS or is_excused or any(what == "used" for _, what in own):
+                continue
+            for_the_gpu = {
+                case
+                for _, case, what in on_backend
+                if case.backend or what == "used" or (what in EXECUTED and case in skipped_on_cpu)
+            }
+            outcomes = {what for case, what in own if case in for_the_gpu}
+            if outcomes and not outcomes & (EXECUTED - {"unused"}):
+                return "idle job"
+    return None
+
+
+def _why_backends_fail(history, jobs, counted, results):
+    skipped_on_cpu = {case for run, case, what in results if (run.backend, what) == ("cpu", "skipped")}
+    for backend in ("sim", *GPUS):
+        executed = [each for each in results if each[0].backend == backend and each[2] in EXECUTED]
+        runs = [run for run in _latest(counted) if run.backend == backend] + [run for run, _, _ in executed]
+        is_planned = history.has_plan and any(job.backend == backend for job in jobs)
+        if any(what == "used" for _, _, what in executed) or not (runs or is_planned):
+            continue
+        not_counted = [case for _, case, what in executed if what != "unused"]
+        if not_counted:
+            if is_planned and not any(case.backend or case in skipped_on_cpu for case in not_counted):
+                return "idle backend"
+        elif is_planned or (history.require_cuda and backend == "cuda") or not all(map(_is_narrowed, runs)):
+            return "idle backend"
     return None
 
 
 def _why_cases_fail(history, jobs, counted, known):
     runners = {each.backend for each in (jobs if history.has_plan else counted)}
     seen = defaultdict(set)
-    for _, case, what in known:
-        seen[case].add(what)
+    for run, case, what in known:
+        seen[case].add((run.backend, what))
     if history.require_cuda and not any(
         case.backend == "cuda" or (run.backend == "cuda" and what not in DESELECTED)
         for run, case, what in known
     ):
         return "nothing required"
-    on_hardware = {(case.file, case.test) for case in seen if case.backend != "sim" and seen[case] & EXECUTED}
-    for case, outcomes in seen.items():
-        if outcomes & (EXECUTED | {"no:declared"}):
-            continue
-        if history.require_cuda and case.backend == "cuda":
-            return "required"
-        if "limit" in outcomes:
-            if history.strict and (case.file, case.test) not in on_hardware:
-                return "strict"
-            continue
-        has_runner = (
-            case.backend in runners if case.backend else runners != {"sim"} or outcomes != {"harness"}
-        )
-        if has_runner and ("no:unmet" in outcomes or ("shard" in outcomes and outcomes <= DESELECTED)):
-            return "ran nowhere"
-        if has_runner and history.strict:
-            return "strict"
+    on_hardware = {
+        (case.package, case.file, case.test)
+        for case in seen
+        if any(backend in ("cpu", "cuda") and what in EXECUTED for backend, what in seen[case])
+    }
+    for case, found in seen.items():
+        if case.backend is None:
+            why = _why_a_plain_test_fails(history, runners, found)
+        else:
+            ran_on_hardware = (case.package, case.file, case.test) in on_hardware
+            why = _why_a_case_fails(history, runners, case, {what for _, what in found}, ran_on_hardware)
+        if why:
+            return why
     return None
 
 
-def _why_files_fail(history):
-    runs = [run for run in history.runs if run.fate not in ("lost", "emptied") and run.code in THIS_CODE]
-    if (
-        not history.strict
-        or not runs
-        or (history.has_plan and {run.job for run in runs} != set(history.jobs))
-    ):
+def _why_a_plain_test_fails(history, runners, found):
+    executed_on = {backend for backend, what in found if what in EXECUTED}
+    if executed_on - {"simcuda"}:
         return None
-    for file in FILES:
-        if not any(run.file in (None, file) for run in runs):
-            return "file in no run"
+    if executed_on:  # simcuda never stands in for cuda
+        if history.require_cuda:
+            return "required"
+        if "cuda" not in runners:
+            return None
+        found = {(backend, what) for backend, what in found if backend != "simcuda" or what in DESELECTED}
+    outcomes = {what for _, what in found}
+    if runners == {"sim"} and outcomes == {"harness"}:
+        return None  # no job can run a plain test
+    if "shard" in outcomes and outcomes <= DESELECTED:
+        return "ran nowhere"
+    return "strict" if history.strict else None
+
+
+def _why_a_case_fails(history, runners, case, outcomes, ran_on_hardware):
+    if outcomes & (EXECUTED | {"no:declared"}):
+        return None
+    if history.require_cuda and case.backend == "cuda":
+        return "required"
+    if case.backend == "simcuda" and outcomes & {"limit", "no:unmet"}:
+        return None
+    if "limit" in outcomes:
+        return "strict" if history.strict and not ran_on_hardware else None
+    if case.backend not in runners:
+        return None
+    if "no:unmet" in outcomes or ("shard" in outcomes and outcomes <= DESELECTED):
+        return "ran nowhere"
+    return "strict" if history.strict else None
+
+
+def _why_files_fail(history, counted):
+    if not history.strict or history.where == "no git":
+        return None
+    for package in history.packages:
+        for file in FILES:
+            if not any(run.package == package and run.file in (None, file) for run in counted):
+                return "file in no run"
+    return None
+
+
+def _why_the_baseline_fails(history, counted, known):
+    for before in history.baseline or ():
+        has_run = any((run.backend, run.package) == (before.backend, before.package) for run in counted)
+        if before.job.may_fail or not has_run:
+            continue
+        for case, what in before.outcomes.items():
+            now = [(run.backend, each, outcome) for run, each, outcome in known if each == case]
+            exists = now or (history.where != "no git" and case.test in IN_THE_SOURCE)
+            is_excused = any(
+                each.has_skip_mark or (backend == before.backend and outcome in EXECUTED | {"no:declared"})
+                for backend, each, outcome in now
+            )
+            if what in EXECUTED and exists and not is_excused:
+                return "lost"
     return None

@@ -24,6 +24,7 @@ from accel_harness.records.lines import (
     ExitLine,
     HardwareLine,
     Head,
+    NeverRuns,
     Outcome,
     ResultLine,
     Selection,
@@ -95,6 +96,7 @@ class Runs:
     may name its file, as `u.py::a`. `b[cuda]` is a case of cuda, and `c{cuda,rocm}` is the case `c` of both.
     After `=` comes a key of `_RESULTS`; or `unfinished`; or who deselected it; or `no:CODE`, for suppressed,
     perhaps as `no:CODE:BACKEND`. `u.py=error` and `u.py=skipped` are modules that were not collected.
+    `+skip-mark` or `+no-parameters` at the end says why a case never runs.
     """
 
     def __init__(self, folder):
@@ -167,13 +169,15 @@ def _lines(node, what, home):
     backends = None
     if match := re.fullmatch(r"(.*)\{(.*)\}", node):
         node, backends = match[1], tuple(filter(None, match[2].split(",")))
-    elif match := re.search(r"(\w+)\]$", node):
+    elif match := re.search(r"\b(cpu|sim|simcuda|cuda|rocm|xpu|mps)\]$", node):
         backends = (match[1],)
     node = node if "::" in node else f"t.py::{node}"
     backend = backends[0] if backends and home not in backends else home
+    what, _, never_runs = what.partition("+")
+    never_runs = NeverRuns(never_runs) if never_runs else None
     if what in ("user", "harness", "shard"):
-        return [CaseLine(node, backends, deselected=Deselection(what))]
-    lines = [CaseLine(node, backends)]
+        return [CaseLine(node, backends, deselected=Deselection(what), never_runs=never_runs)]
+    lines = [CaseLine(node, backends, never_runs=never_runs)]
     if what.startswith("no:"):
         code, _, names = what.removeprefix("no:").partition(":")
         reason = Reason(code, code, "memory" if code == "unmet" else None)
@@ -210,7 +214,7 @@ def project(project):
 def runs(tmp_path, monkeypatch):
     """An empty folder of records, judged from outside any repository and any CI."""
     for name in list(os.environ):
-        if name.startswith("GITHUB_"):
+        if name.startswith("GITHUB_") or "COMMIT" in name:
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     return Runs(tmp_path / "out")

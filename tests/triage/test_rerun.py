@@ -2,8 +2,13 @@ import subprocess
 
 import pytest
 
+from accel_harness.records.lines import Invocation
 from accel_harness.text import one_line
-from accel_harness.triage.rerun import rerun_command
+from accel_harness.triage.rerun import Rerun
+
+
+def rerun_command(node, folder=".", package=None, takeover=(), options=(), env=None, **more):
+    return Rerun(Invocation(folder, options, env or {}), package or folder, takeover).command(node, **more)
 
 
 @pytest.mark.parametrize(
@@ -11,6 +16,11 @@ from accel_harness.triage.rerun import rerun_command
     [
         ("a.py::test_a", {}, "pytest a.py::test_a"),
         ("", {"folder": "libs/a b"}, "cd 'libs/a b' && pytest"),
+        (
+            "tests/a.py::b[../c]",
+            {"folder": "lib/tests", "package": "lib", "options": ("--device", "a b"), "env": {"A": "$1"}},
+            "cd lib/tests && A='$1' pytest 'a.py::b[../c]' --device 'a b'",
+        ),
         ("-a.py::test_a", {"known": True}, "pytest ./-a.py::test_a --runxfail"),
         (
             "test_a.py::test_a[0.5]",

@@ -60,15 +60,12 @@ class Grid:
         """Raises HarnessError if the named backends cannot run in one process."""
         backends = {name: load_backend(name, config.of(name).options) for name in (*config.backends, *named)}
         required = [backends[name] for name in named]
-        if len(required) > 1:
-            # Beside another backend, one that needs the whole process is suppressed.
-            required = [backend for backend in required if not backend.whole_process]
         _check_can_share_a_process(required)
         return cls(
             config=config,
             backends=backends,
             selected=named or tuple(backends),
-            required=tuple(backend.name for backend in required),
+            required=named,
             named_modes=named_modes,
             plain_test_backend=_plain_test_backend(required),
             runs_plain_tests=_runs_plain_tests(config, required),
@@ -126,6 +123,13 @@ def is_added_device(backend: Backend) -> bool:
 
 
 def _check_can_share_a_process(backends: list[Backend]) -> None:
+    for backend in backends:
+        if backend.whole_process and len(backends) > 1:
+            others = ",".join(other.name for other in backends if other is not backend)
+            raise HarnessError(
+                f"{backend.name} takes over the whole process, so it cannot run beside {others}; run pytest "
+                f"once with --harness-backends {backend.name}, and once with --harness-backends {others}"
+            )
     simulated = list(filter(is_added_device, backends))
     gpus = list(filter(is_real_gpu, backends))
     if simulated and gpus:

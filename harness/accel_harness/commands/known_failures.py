@@ -87,18 +87,18 @@ def _show(old: KnownFailures, revision: Revision) -> None:
     changes = f"{len(revision.added)} added, {len(revision.removed)} removed"
     line = f"{old.name} lists {counted(total, 'case')}: {changes}"
     if revision.kept:
-        line += f", {len(revision.kept)} kept that these records did not run"
+        line += f", {len(revision.kept)} kept that did not fail here"
     print(one_line(line))
     for cause_line in cause_lines.describe_briefly(revision.causes, most=10):
         print(cause_line)
 
 
 def _what_stays_red(merged: Merged, revision: Revision, backend: str) -> list[str]:
-    """A sentence for each kind of trouble that the file cannot make green."""
+    """A sentence for each kind of case that a plain line of the file cannot make green."""
     sentences = []
     uncollected = [merged.name(node.record.package, node.id) for node in merged.collection_errors]
     for names, noun, trouble in (
-        (revision.unsteady, "listed case", f"also passed on {backend}, which will fail that job"),
+        (revision.unsteady, "listed case", f"also passed on {backend}, and got a `?`, which allows both"),
         (revision.unfinished, "case", "did not finish, and cannot be listed"),
         (revision.in_teardown, "case", "failed in teardown alone, and cannot be listed"),
         (uncollected, "file", "could not be collected, and cannot be listed"),

@@ -6,7 +6,7 @@ import argparse
 import dataclasses
 import gc
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -31,6 +31,7 @@ from accel_harness.records.checkout import Checkout
 from accel_harness.records.choice import choose_for_base
 from accel_harness.records.load import Found, Loaded, find_checkout, find_records, keep_one_code, read_records
 from accel_harness.records.merge import Merged
+from accel_harness.records.record import Record
 
 
 def add_folders(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +59,12 @@ def add_gate_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--plan", type=Path, metavar="F", help="the jobs to expect, from `harness matrix --json`"
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="DIR",
+        help="an earlier commit's records: a test that executed there and no longer does fails the gate",
     )
 
 
@@ -180,15 +187,36 @@ def _expectations(args: argparse.Namespace) -> Expectations:
     with schema.under("--require"):
         required = [name for written in args.require for name in BACKENDS.names(written)]
     unclaimed = [(checkout.relative(folder) or ".", name) for folder, name in files_in_no_suite(config)]
+    packages = []
+    if config.ci.packages != (".",):
+        packages = [checkout.relative(config.root / package) or "." for package in config.ci.packages]
+    may_fail = {name for name, job in jobs.items() if job.allow_failure}
+    baseline = None
+    if args.baseline:
+        baseline = _read_baseline(args.baseline, checkout, args.commit or "HEAD", may_fail)
     return Expectations(
         plan=plan,
         deferred=deferred,
+        backends=config.backends if config.declared else (),
+        packages=packages,
         allow_unrun=config.allow_unrun,
         files_in_no_suite=unclaimed,
         strict=args.strict or config.ci.strict,
         require=list(dict.fromkeys(required)),
-        may_fail={name for name, job in jobs.items() if job.allow_failure},
+        may_fail=may_fail,
+        baseline=baseline,
     )
+
+
+def _read_baseline(folder: Path, checkout: Checkout, commit: str, may_fail: Collection[str]) -> list[Record]:
+    """A damaged baseline is refused, since what it lacks could never be found lost."""
+    with schema.under("--baseline"):
+        found = _read([folder])
+        _, records = choose_for_base(found.records, checkout, commit)
+        counted, _ = Loaded(records, found.not_records).split_off(may_fail)
+        if counted.unreadable:
+            raise HarnessError(counted.unreadable[0])
+    return records
 
 
 def _in_checkout(job: Expected, config: Config, checkout: Checkout) -> Expected:

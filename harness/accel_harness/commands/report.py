@@ -6,11 +6,15 @@ import argparse
 import os
 from pathlib import Path
 
+from accel_harness import device_switch
 from accel_harness.ci.github import runner as actions
 from accel_harness.commands.output import print_annotations, print_json, say, write_file
 from accel_harness.commands.records import add_folders, add_gate_options, is_gating, load_verdict, without_gc
+from accel_harness.config.declaration import load_config
 from accel_harness.coverage.figures import MergedCoverage, merge_coverage
 from accel_harness.errors import HarnessError
+from accel_harness.gate.verdict import Verdict
+from accel_harness.records.checkout import Checkout
 from accel_harness.records.load import find_checkout
 from accel_harness.records.merge import Merged
 from accel_harness.reports import cause_annotations, junit, markdown, report_json, terminal
@@ -31,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     """Print the report, and write the other forms that were asked for."""
     with without_gc():
         merged, verdict = load_verdict(args)
-        report = build_report(merged, verdict, _coverage(merged))
+        report = build_report(merged, verdict, _coverage(merged), _advice(merged, verdict))
         if actions.is_running(os.environ):
             print_annotations(cause_annotations.render(report), stdout_is_json=args.json)
         if args.json:
@@ -46,6 +50,22 @@ def run(args: argparse.Namespace) -> int:
     if verdict.unreadable or (is_gating(args) and not verdict.ok):
         return 1
     return 0
+
+
+def _advice(merged: Merged, verdict: Verdict) -> list[str]:
+    """How to make the suite use each device that it left idle."""
+    config = load_config(Path.cwd())
+    checkout = Checkout.around(Path.cwd())
+    paragraphs = []
+    for idle in verdict.idle_backends:
+        evidence = verdict.backends.get(idle.name)
+        runs = [record for record in merged.records if idle.name in record.named]
+        if not runs or (evidence and evidence.at_limit and not evidence.executed):
+            continue  # the suite has not been given the device, or has tried to use it
+        for package in sorted({record.package for record in runs}):
+            folder = os.path.relpath(checkout.inside(package) or config.root, config.root)
+            paragraphs.append(device_switch.advice(config, idle.name, folder))
+    return list(dict.fromkeys(paragraphs))
 
 
 def _coverage(merged: Merged) -> MergedCoverage:

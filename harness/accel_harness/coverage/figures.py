@@ -13,7 +13,7 @@ from accel_harness.coverage.cobertura import Figure
 from accel_harness.coverage.hits import Measured, lines_of, read_measurements
 from accel_harness.coverage.ownership import Owners, find_ownership
 from accel_harness.coverage.unseen import sort_unseen_files
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 from accel_harness.records import coverage_compat
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.record import Record
@@ -131,7 +131,7 @@ class _PackageCoverage:
         config = load_config(_existing(checkout, self._name) or checkout.root)
         self._ownership = find_ownership([checkout.root / name for name in self._names], config)
         self.ran = frozenset(backend for each in self._measurements for backend in each.hits)
-        self._backends = {name: recorded_backend(name, config) for name in self.ran}
+        self._backends = {name: lookup_backend(name, config) for name in self.ran}
         self.real = frozenset(name for name in self.ran if self._backends[name].real)
         self.counted = frozenset(name for name in self.ran if self._backends[name].counts_coverage)
         self.figure = functools.cache(self._figure)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from accel_harness.ci.plan import Expected
 from accel_harness.gate.allowances import Entry
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
+from accel_harness.records.record import Record
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,14 @@ class Expectations:
 
     plan: Sequence[Expected] | None = None
     deferred: Sequence[Expected] = ()  # the declared jobs that this run's plan left out
+    backends: Sequence[str] = ()  # the declared ones
+    packages: Sequence[str] = ()  # the declared ones, if there are several
     allow_unrun: Sequence[Entry] = ()
     files_in_no_suite: Sequence[tuple[str, str]] = ()  # each with its package
-    files_in_no_run: Sequence[tuple[str, str]] = ()  # likewise; `decide` works these out from the records
     strict: bool = False
     require: Collection[str] = ()  # backends whose every case must execute, with or without a runner
     may_fail: Collection[str] = ()  # the names of the jobs with `allow-failure`
+    baseline: Sequence[Record] | None = None  # the records of an earlier commit
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,16 @@ class BackendKind:
     simulates: str | None
     runs_plain_tests: bool
 
+    @property
+    def is_accelerator(self) -> bool:
+        """Whether it has a device, real or simulated, that its tests are meant to use."""
+        return self.gpu or not self.real
+
 
 @functools.cache
 def kind_of(name: str) -> BackendKind:
     """Describe the backend that a record or a plan names."""
-    backend = recorded_backend(name)
+    backend = lookup_backend(name)
     return BackendKind(
         real=backend.real,
         gpu=backend.gpu,

@@ -1,7 +1,8 @@
-"""What each job must show: a record, and an orderly end."""
+"""What each job must show: a record, of what the plan says, and an orderly end."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from accel_harness.ci.plan import Expected
@@ -23,6 +24,37 @@ def missing_jobs(plan: Sequence[Expected], records: Sequence[Record]) -> list[st
     """The planned jobs that left no record, less those that are allowed to fail."""
     jobs = {record.job for record in records}
     return [job.name for job in plan if job.name not in jobs and not job.allow_failure]
+
+
+def runs_unlike_their_plan(plan: Sequence[Expected], merged: Merged) -> Iterator[str]:
+    """Yield a problem for each run with a planned job's name and another Python, torch or package."""
+    jobs = {job.name: job for job in plan}
+    for record in merged.records:
+        job = jobs.get(record.job or "")
+        if job is None or merged.is_replaced(record):
+            continue
+        head = record.head
+        advice = f"run it as planned, and delete {record.path}"
+        if job.python and not _is_version(head.python, job.python):
+            yield f"{job.name} is planned for Python {job.python}, but ran {head.python}; {advice}"
+        if job.torch and not _is_planned_torch(head.torch, job.torch):
+            yield f"{job.name} is planned for torch {job.torch}, but ran {head.torch or 'none'}; {advice}"
+        if job.package and record.package != job.package:
+            yield f"{job.name} is planned for the package {job.package}, but ran {record.package}; {advice}"
+
+
+def _is_planned_torch(installed: str | None, planned: str) -> bool:
+    if installed is None:
+        return False
+    if planned == "nightly":
+        return ".dev" in installed
+    return _is_version(installed, planned)
+
+
+def _is_version(found: str, planned: str) -> bool:
+    """Whether a version starts with the planned numbers, as 3.13.2 does for "3.13t". "latest" has none."""
+    numbers = re.search(r"\d+(\.\d+)*", planned)
+    return numbers is None or re.match(rf"{re.escape(numbers[0])}(?!\d)", found) is not None
 
 
 def broken_runs(merged: Merged) -> Iterator[str]:

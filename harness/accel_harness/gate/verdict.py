@@ -1,4 +1,8 @@
-"""The gate: one verdict on the records of one code. docs/gate.md states its rules."""
+"""The gate: one verdict on the records of one code. docs/gate.md states its rules.
+
+`decide` asks three questions in turn. Did each job run as it should? Did each backend use its device?
+And what became of each case?
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from accel_harness.gate.allowances import Allowances
-from accel_harness.gate.case_rules import CaseSorter
+from accel_harness.gate.case_rules import CaseSorter, backends_at_limit
 from accel_harness.gate.earlier_failures import unanswered_failures
+from accel_harness.gate.evidence import BackendEvidence, gather_evidence
 from accel_harness.gate.expectations import Expectations
-from accel_harness.gate.idle_jobs import IdleCheck
-from accel_harness.gate.job_rules import broken_runs, mismatched_shards, missing_jobs
+from accel_harness.gate.host_ids import HostIds
+from accel_harness.gate.idle_jobs import IdleBackend, IdleCheck, IdleJob
+from accel_harness.gate.job_rules import (
+    broken_runs,
+    mismatched_shards,
+    missing_jobs,
+    runs_unlike_their_plan,
+)
 from accel_harness.gate.lists import GateList
+from accel_harness.gate.lost import Lost, LostTests
+from accel_harness.gate.runners import Runners
 from accel_harness.gate.uncollected_files import files_in_no_run
+from accel_harness.records.checkout import Checkout
 from accel_harness.records.choice import LeftOut
 from accel_harness.records.lines import BAD, Outcome
 from accel_harness.records.load import Loaded, describe_left_out
@@ -26,11 +40,17 @@ class Verdict:
     """Whether the records show that the code passed, and everything that bears on that."""
 
     strict: bool
-    counts: dict[str, int]
+    counts: dict[str, int]  # of node ids, each by its worst status on any backend
+    backends: dict[str, BackendEvidence] = field(default_factory=dict)
     bad_cases: list[MergedCase] = field(default_factory=list)
     lists: dict[GateList, list[str]] = field(default_factory=lambda: {name: [] for name in GateList})
     unrun: dict[str, MergedCase] = field(default_factory=dict)  # the cases behind the names in all lists
+    lost: dict[str, list[Lost]] = field(default_factory=dict)  # what is behind the names in `lost`
     files_in_no_run: set[str] = field(default_factory=set)  # the listed files that no run was asked for
+    # The declared backends that executed nothing, each with DEFERRED or NO_RUNNER if that is why.
+    absent_backends: dict[str, GateList | None] = field(default_factory=dict)
+    idle_backends: list[IdleBackend] = field(default_factory=list)
+    idle_jobs: list[IdleJob] = field(default_factory=list)
     missing_jobs: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -39,6 +59,7 @@ class Verdict:
     left_out: list[LeftOut] = field(default_factory=list)  # the records of other code
     unreadable: list[str] = field(default_factory=list)  # those of the problems that are damaged files
     allowed_to_fail: AllowedToFail | None = None
+    baseline: Merged | None = None
 
     @property
     def notices(self) -> list[str]:
@@ -66,76 +87,121 @@ class AllowedToFail:
     verdict: Verdict  # with their failures, missing jobs and problems, and no lists
 
 
-def decide(loaded: Loaded, expected: Expectations) -> tuple[Merged, Verdict]:
+def decide(loaded: Loaded, everything_expected: Expectations) -> tuple[Merged, Verdict]:
     """Merge the records that count, and judge them."""
-    counted, may_fail = loaded.split_off(expected.may_fail)
+    counted, may_fail = loaded.split_off(everything_expected.may_fail)
+    expected = _without_jobs_that_may_fail(everything_expected)
     merged = merge(counted.records)
-    expected = dataclasses.replace(expected, files_in_no_run=_files_in_no_run(loaded, expected))
-    verdict = judge(merged, _without_jobs_that_may_fail(expected), counted.unreadable)
+    allowances = Allowances(expected.allow_unrun)
+
+    verdict = _judge_jobs(merged, expected, counted.unreadable)
+    _judge_backends(verdict, merged, expected)
+    _list_cases(verdict, merged, expected, allowances)
+    _list_files(verdict, merged, expected, allowances, loaded.checkout)
+    _list_lost(verdict, merged, expected, allowances, loaded.checkout)
+    for names in verdict.lists.values():
+        names[:] = sorted(set(names))
+
     verdict.problems += loaded.problems
     verdict.problems += unanswered_failures(counted, merged)
+    for entry in allowances.unused():
+        verdict.warnings.append(f"allow-unrun: {json.dumps(entry)} matches no unrun case")
     verdict.warnings += loaded.warnings
     verdict.left_out = loaded.left_out
-    verdict.allowed_to_fail = _judge_jobs_that_may_fail(may_fail, expected)
+    verdict.allowed_to_fail = _judge_jobs_that_may_fail(may_fail, everything_expected)
+
+    if verdict.ok and not any(counts.executed for counts in verdict.backends.values()):
+        verdict.problems.append("no test executed: every case was skipped, suppressed or deselected")
     return merged, verdict
 
 
-def judge(merged: Merged, expected: Expectations, unreadable: Sequence[str] = ()) -> Verdict:
-    """Judge merged records, every one of which counts."""
-    verdict = _judge_jobs(merged, expected, unreadable)
-    verdict.problems += IdleCheck(merged).idle_gpus(expected.plan or ())
-    if not any(merged.packages.values()) and not merged.collection_errors and not merged.skipped_modules:
-        verdict.problems.append("no record holds a single case")
-    verdict.required = tuple(expected.require)
-    allowances = Allowances(expected.allow_unrun)
-    _list_cases(verdict, merged, CaseSorter(merged, expected, allowances))
-    _list_files(verdict, merged, expected, allowances)
-    for names in verdict.lists.values():
-        names.sort()
-    for entry in allowances.unused():
-        verdict.warnings.append(f"allow-unrun: {json.dumps(entry)} matches no unrun case")
-    for backend in expected.require:
-        if not _has_case_of(merged, backend):
-            verdict.problems.append(f"{backend} is required, but no record holds a case of it")
-    return verdict
-
-
-def _files_in_no_run(loaded: Loaded, expected: Expectations) -> list[tuple[str, str]]:
-    """There are none while a deferred or a missing job may be the one that collects them."""
-    jobs = {record.job for record in loaded.records}
-    is_one_missing = any(job.name not in jobs for job in expected.plan or ())
-    if loaded.checkout is None or expected.deferred or is_one_missing:
-        return []
-    return list(files_in_no_run(loaded.records, loaded.checkout))
-
-
 def _judge_jobs(merged: Merged, expected: Expectations, unreadable: Sequence[str]) -> Verdict:
+    plan = expected.plan or ()
     verdict = Verdict(expected.strict, merged.counts(), unreadable=list(unreadable))
     verdict.bad_cases = [case for case in merged.cases() if case.status in BAD]
-    verdict.missing_jobs = missing_jobs(expected.plan or (), merged.records)
+    verdict.missing_jobs = missing_jobs(plan, merged.records)
     verdict.problems += unreadable
     verdict.problems += broken_runs(merged)
     verdict.problems += mismatched_shards(merged)
-    verdict.problems += IdleCheck(merged).idle_jobs(expected.plan or ())
+    verdict.problems += runs_unlike_their_plan(plan, merged)
+    verdict.idle_jobs = list(IdleCheck(merged, expected).idle_jobs())
+    verdict.problems += [job.problem for job in verdict.idle_jobs]
     return verdict
 
 
-def _list_cases(verdict: Verdict, merged: Merged, sorter: CaseSorter) -> None:
+def _judge_backends(verdict: Verdict, merged: Merged, expected: Expectations) -> None:
+    verdict.backends = gather_evidence(merged, expected.backends)
+    verdict.required = tuple(expected.require)
+    verdict.idle_backends = list(IdleCheck(merged, expected).idle_backends(verdict.backends))
+    for idle in verdict.idle_backends:
+        if any(job.backend == idle.name for job in verdict.idle_jobs):
+            continue  # which has been said of its job
+        if idle.is_excused:
+            verdict.warnings.append(f"{idle.why}; a run of the whole suite would fail for that")
+        else:
+            verdict.problems.append(idle.why)
+
+    if not any(merged.packages.values()) and not merged.collection_errors and not merged.skipped_modules:
+        verdict.problems.append("no record holds a single case")
+    for backend in expected.require:
+        if not _has_case_of(merged, backend):
+            verdict.problems.append(f"{backend} is required, but no record holds a case of it")
+
+    for backend in expected.backends:
+        if not verdict.backends[backend].executed:
+            verdict.absent_backends[backend] = _why_absent(backend, merged, expected)
+
+
+def _why_absent(backend: str, merged: Merged, expected: Expectations) -> GateList | None:
+    if backend in Runners.of_run(merged.records, expected).backends:
+        return None
+    if backend in Runners.of_jobs(expected.deferred).backends:
+        return GateList.DEFERRED
+    return GateList.NO_RUNNER
+
+
+def _has_case_of(merged: Merged, backend: str) -> bool:
+    for case in merged.cases():
+        backends = case.planned.backends
+        if backends is None:
+            backends = ("cpu",)
+        if backend in backends or any(result.backend == backend for result in case.results):
+            return True
+    return False
+
+
+def _list_cases(verdict: Verdict, merged: Merged, expected: Expectations, allowances: Allowances) -> None:
+    def add(kind: GateList, case: MergedCase) -> None:
+        name = merged.name(case.package, case.id)
+        verdict.lists[kind].append(name)
+        verdict.unrun[name] = case
+
+    host_ids = HostIds(merged)
+    sorter = CaseSorter(merged, expected, allowances, host_ids)
     for case in merged.cases():
         if case.status in BAD:
             continue
+        if kind := sorter.list_for(case):
+            add(kind, case)
+        if backends_at_limit(case.results):
+            add(GateList.AT_LIMIT, case)
         for result in case.results:
             if result.known_failure and result.outcome is Outcome.XFAILED:
                 verdict.known_failures.append(case)
                 break
-        kind = sorter.list_for(case)
-        if kind is not None:
-            name = merged.name(case.package, case.id)
-            verdict.lists[kind].append(name)
-            verdict.unrun[name] = case
+    for case in merged.flakes:
+        add(GateList.FLAKY, case)
+    if host_ids.renumbered:
+        verdict.warnings.append(host_ids.warning())
 
 
-def _list_files(verdict: Verdict, merged: Merged, expected: Expectations, allowances: Allowances) -> None:
+def _list_files(
+    verdict: Verdict,
+    merged: Merged,
+    expected: Expectations,
+    allowances: Allowances,
+    checkout: Checkout | None,
+) -> None:
     def add(kind: GateList, package: str, node: str) -> None:
         if allowances.allow(package, node):
             kind = GateList.ALLOWED
@@ -143,21 +209,34 @@ def _list_files(verdict: Verdict, merged: Merged, expected: Expectations, allowa
 
     for module in merged.skipped_modules:
         add(GateList.SKIPPED_EVERYWHERE, module.record.package, module.id)
+    for module in merged.modules_at_limit:
+        verdict.lists[GateList.AT_LIMIT].append(merged.name(module.record.package, module.id))
     for package, path in expected.files_in_no_suite:
         add(GateList.DESELECTED_EVERYWHERE, package, path)
-    for package, path in set(expected.files_in_no_run).difference(expected.files_in_no_suite):
+
+    # A job that is deferred, or missing, may be the one that collects a file.
+    if checkout is None or expected.deferred or verdict.missing_jobs:
+        return
+    in_no_run = set(files_in_no_run(merged.records, checkout, expected.packages))
+    for package, path in in_no_run.difference(expected.files_in_no_suite):
         add(GateList.DESELECTED_EVERYWHERE, package, path)
         verdict.files_in_no_run.add(merged.name(package, path))
 
 
-def _has_case_of(merged: Merged, backend: str) -> bool:
-    for case in merged.cases():
-        backends = case.planned.backends
-        if backend in (("cpu",) if backends is None else backends):
-            return True
-        if any(result.backend == backend for result in case.results):
-            return True
-    return False
+def _list_lost(
+    verdict: Verdict,
+    merged: Merged,
+    expected: Expectations,
+    allowances: Allowances,
+    checkout: Checkout | None,
+) -> None:
+    if expected.baseline is None:
+        return
+    verdict.baseline = merge([record for record in expected.baseline if record.job not in expected.may_fail])
+    for lost in LostTests(merged, verdict.baseline, expected, checkout).find(allowances):
+        name = merged.name(lost.package, lost.id)
+        verdict.lists[GateList.LOST].append(name)
+        verdict.lost.setdefault(name, []).append(lost)
 
 
 def _without_jobs_that_may_fail(expected: Expectations) -> Expectations:

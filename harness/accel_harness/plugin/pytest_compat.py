@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pytest
+from _pytest.config.findpaths import determine_setup
 
 if TYPE_CHECKING:
     from _pytest.python import CallSpec2
@@ -48,14 +50,19 @@ def parameters(item: pytest.Item) -> dict[str, object]:
     return callspec.params if callspec else {}
 
 
-def id_for_reports(item: pytest.Item) -> Any:
-    """The item's id in the form that a report keeps. From 9.2, pytest would parse a string again."""
-    return item.id if pytest.version_tuple >= (9, 2) else item.nodeid
-
-
-def is_alive(fixture: Fixture) -> bool:
-    """Whether it has been set up, and not yet torn down."""
-    return fixture.cached_result is not None
+def rootdir_and_settings_file(config: pytest.Config) -> tuple[Path, Path | None]:
+    """What pytest would have chosen, had it known from the start which of its arguments are paths."""
+    typed = set(map(str, config.invocation_params.args))
+    arguments: dict[str, Any] = {
+        "inifile": config.option.inifilename,
+        "args": [path for path in map(str, config.option.file_or_dir) if path in typed],
+        "rootdir_cmd_arg": config.option.rootdir or None,
+        "invocation_dir": config.invocation_params.dir,
+    }
+    if pytest.version_tuple >= (9,):
+        arguments["override_ini"] = None
+    rootdir, settings_file, *_ = determine_setup(**arguments)
+    return rootdir, settings_file
 
 
 def visible_fixtures(node: pytest.Item, name: str) -> Sequence[Fixture]:

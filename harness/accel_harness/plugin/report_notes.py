@@ -24,6 +24,7 @@ _AT_LIMIT = "harness_at_limit"
 _KNOWN_FAILURE = "harness_known_failure"
 _ALLOCATED = "harness_allocated"
 _BROKEN_DEVICE = "harness_broken_device"
+_NOTICE = "harness_notice"
 ALL = (_BACKEND, _MODE, _SUPPRESSED, _RAISED, _AT_LIMIT, _KNOWN_FAILURE, _ALLOCATED, _BROKEN_DEVICE)
 
 
@@ -131,6 +132,16 @@ def note_broken_device(teardown: Report, notice: str) -> None:
 def broken_device_of(teardown: Report) -> str | None:
     """What `note_broken_device` noted."""
     return getattr(teardown, _BROKEN_DEVICE, None)
+
+
+def note_notice(report: Report, text: str) -> None:
+    """Note something about the case that reports should mention, and that fails nothing."""
+    setattr(report, _NOTICE, text)
+
+
+def notice_of(report: object) -> str | None:
+    """What `note_notice` noted."""
+    return getattr(report, _NOTICE, None)
 
 
 @functools.cache

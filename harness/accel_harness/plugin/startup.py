@@ -18,10 +18,12 @@ from accel_harness.hardware.facts import Detection, Reason, ReasonCode
 from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.registry import load_backend
 from accel_harness.hardware.whole_process import take_over
+from accel_harness.incidents import Journal
 from accel_harness.plugin import options
 
 # The backends that were examined here, which the run need not examine again.
 EARLY_HARDWARE: pytest.StashKey[dict[str, Detection]] = pytest.StashKey()
+_JOURNAL: pytest.StashKey[Journal] = pytest.StashKey()
 
 
 def prepare_process(config: pytest.Config) -> None:
@@ -35,6 +37,7 @@ def prepare_process(config: pytest.Config) -> None:
     with contextlib.suppress(HarnessError):  # pytest_configure meets it again, and reports it
         for backend in _required_backends(_early_grid(config)):
             if backend.whole_process:
+                open_journal(config)  # conftests may meet a limit too
                 config.stash[EARLY_HARDWARE] = {backend.name: _hand_process_to(backend)}
             elif is_added_device(backend):
                 _hide_gpus(config)
@@ -52,6 +55,14 @@ def count_named_gpus(config: pytest.Config) -> int | None:
         return None  # pytest_configure meets it again, and reports it
     config.stash.setdefault(EARLY_HARDWARE, {}).update(found)
     return max((len(detection.devices) for detection in found.values()), default=0) or None
+
+
+def open_journal(config: pytest.Config) -> Journal:
+    """The journal of this run's simulators, which is open from the first call until pytest ends."""
+    if _JOURNAL not in config.stash:
+        config.stash[_JOURNAL] = Journal()
+        config.add_cleanup(config.stash[_JOURNAL].close)
+    return config.stash[_JOURNAL]
 
 
 def set_variable(config: pytest.Config, name: str, value: str) -> None:

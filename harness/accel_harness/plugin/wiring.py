@@ -34,6 +34,7 @@ from accel_harness.plugin.execute.guards.failure_memory import FailureMemoryGuar
 from accel_harness.plugin.execute.guards.leaks import LeakGuard
 from accel_harness.plugin.execute.guards.rank_group import ProcessGroupGuard
 from accel_harness.plugin.execute.guards.restored_settings import SettingsGuard
+from accel_harness.plugin.execute.incident_judge import IncidentJudge
 from accel_harness.plugin.execute.running_case import Guard
 from accel_harness.plugin.execute.runtime_notices import RuntimeNotices
 from accel_harness.plugin.execute.suppressor import Suppressor
@@ -41,10 +42,12 @@ from accel_harness.plugin.isolation.child_messages import REQUEST, ChildRequest
 from accel_harness.plugin.isolation.subprocess_runner import SubprocessRunner
 from accel_harness.plugin.mode_pool import ModePool
 from accel_harness.plugin.options import OPTIONS, Options
+from accel_harness.plugin.output.command_line import CommandLine
+from accel_harness.plugin.output.idle_device import IdleDeviceSummary
 from accel_harness.plugin.output.last_failed import LastFailed, has_cached_failures
 from accel_harness.plugin.output.terminal_summary import TerminalSummary
 from accel_harness.plugin.rank import Rank
-from accel_harness.plugin.startup import EARLY_HARDWARE
+from accel_harness.plugin.startup import EARLY_HARDWARE, open_journal
 from accel_harness.plugin.state import Role, RunState
 from accel_harness.plugin.worker_channels import CHANNEL, CHANNELS
 
@@ -83,9 +86,11 @@ def start(config: pytest.Config) -> Collectors:
     rank = request.rank if request else None
     guards = list(_guards(config, state, modes, rank))
     error_sites = ErrorSites(config.rootpath)
+    has_simulator = not all(grid.backends[name].real for name in grid.selected)
+    judge = IncidentJudge(config, open_journal(config) if has_simulator else None, error_sites)
 
-    parts: list[object] = [selector, EmptySelection(), Decider(config, state, modes), error_sites]
-    parts += [CaseRunner(config, state, guards, error_sites, rank), *guards, Suppressor(state)]
+    parts: list[object] = [selector, EmptySelection(), Decider(config, state, modes), error_sites, judge]
+    parts += [CaseRunner(config, state, guards, error_sites, judge, rank), *guards, Suppressor(state)]
     if not request:
         parts.append(SubprocessRunner(config, state))
         parts += _known_failures(config, state)
@@ -113,7 +118,7 @@ def _guards(config: pytest.Config, state: RunState, modes: ModePool, rank: Rank 
         yield FailureMemoryGuard()
     if state.options.leaks:
         yield LeakGuard(state.hardware)
-    if state.options.out:
+    if state.options.out or state.grid.required:
         yield DeviceUseGuard()
     yield DeviceFaultGuard(state.role.dist)
     if rank:
@@ -134,6 +139,10 @@ def _as_worker(config: pytest.Config, options: Options, grid: Grid) -> tuple[Run
     briefing = worker.read_briefing(config)
     state = RunState(options, grid, worker.take_seat(config, channel, briefing), briefing.durations)
     parts: list[object] = [worker.Worker(state, channel, briefing)]
+    if _records(config):
+        from accel_harness.plugin.output.stack_dumps import WorkerStackDump
+
+        parts.append(WorkerStackDump(config))
     if config.pluginmanager.hasplugin("_cov"):
         from accel_harness.plugin.xdist.remote_coverage import RemoteCoverage
 
@@ -143,7 +152,8 @@ def _as_worker(config: pytest.Config, options: Options, grid: Grid) -> tuple[Run
 
 def _as_main_process(config: pytest.Config, options: Options, grid: Grid) -> tuple[RunState, list[object]]:
     state = RunState(options, grid, durations=_read_durations(config, options, grid))
-    parts: list[object] = [TerminalSummary(config, state)]
+    command_line = CommandLine(config, grid.config)
+    parts: list[object] = [TerminalSummary(config, state, command_line), IdleDeviceSummary(config, state)]
     if has_cached_failures(config):
         parts.append(LastFailed(config))
     if CHANNELS in config.stash:
@@ -153,7 +163,7 @@ def _as_main_process(config: pytest.Config, options: Options, grid: Grid) -> tup
     if _records(config):
         from accel_harness.plugin.output.recorder import Recorder
 
-        parts.append(Recorder(config, state))
+        parts.append(Recorder(config, state, command_line))
     return state, parts
 
 

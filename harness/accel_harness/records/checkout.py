@@ -58,6 +58,12 @@ class Checkout:
             return None
         return self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
+    def moves_of_head(self) -> str | None:
+        """Text that changes whenever git switches branch, resets, stashes or commits."""
+        if not self.has_repository:
+            return None
+        return self.git("reflog", "-n", "20", "--date=unix", "HEAD")
+
     def ignores(self, name: str) -> bool:
         """Whether git ignores a file."""
         return self.git("check-ignore", "--", name) is not None
@@ -92,10 +98,16 @@ class Checkout:
 
 def digest(path: Path) -> str | None:
     """A source file's fingerprint, which line endings do not change. None if it cannot be read."""
+    hashed = hashlib.sha256()
     try:
-        return digest_of(path.read_bytes())
+        with path.open("rb") as file:
+            while piece := file.read(2**20):
+                if piece.endswith(b"\r") and file.peek(1).startswith(b"\n"):  # a CRLF across two pieces
+                    piece = piece[:-1]
+                hashed.update(piece.replace(b"\r\n", b"\n"))
     except OSError:
         return None
+    return hashed.hexdigest()
 
 
 def digest_of(content: bytes) -> str:

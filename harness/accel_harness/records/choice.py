@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from accel_harness.config.declaration import load_config
 from accel_harness.errors import HarnessError
 from accel_harness.records.checkout import Checkout
-from accel_harness.records.identity import Code, WorkingTree
+from accel_harness.records.file_kinds import is_found_by_pytest
+from accel_harness.records.fingerprints import fingerprint_sources
+from accel_harness.records.identity import Code, WorkingTree, commit_named_by_ci
 from accel_harness.records.record import Record
 
 
@@ -41,9 +42,12 @@ def choose_for_checkout(records: Sequence[Record], checkout: Checkout) -> Choice
         return _choose_without_git(records, checkout)
     choice = Choice()
     for record in records:
-        if not _knows_its_code(record):
-            choice.records.append(record)
-        elif difference := tree.difference(_code_of(record), functools.partial(_collected_file, record)):
+        difference = None
+        if record.disturbed_file:
+            difference = f"git changed {record.disturbed_file} while it ran"
+        elif _knows_its_code(record):
+            difference = tree.difference(_code_of(record), _files_read_by(record, checkout))
+        if difference:
             why = f"ran {describe_code(record)}, and {difference}"
             choice.left_out.append(LeftOut(record, why, record.commit == tree.commit))
         else:
@@ -57,22 +61,26 @@ def choose_for_checkout(records: Sequence[Record], checkout: Checkout) -> Choice
 def choose_for_commit(records: Sequence[Record], checkout: Checkout, revision: str) -> Choice:
     """Keep the records of one commit, whatever is checked out. It need not be in this clone."""
     commit = _find_commit(records, checkout, revision)
-    unedited = {
-        record.label for record in records if record.commit == commit and not _has_edited_source(record)
-    }
+    tree = WorkingTree(checkout)
     choice = Choice()
+    edited = []
     for record in records:
-        # A pass after an uncommitted edit must not replace what the commit itself gave.
-        is_an_edit = _has_edited_source(record) and record.label in unedited
-        if (record.commit == commit and not is_an_edit) or not _knows_its_code(record):
+        edit = record.disturbed_file or tree.first_edit(_code_of(record))
+        if not _knows_its_code(record) or (record.commit == commit and not edit):
             choice.records.append(record)
+        elif record.commit == commit:
+            edited.append(LeftOut(record, f"ran {commit[:10]} with uncommitted changes to {edit}"))
         else:
             why = f"ran {describe_code(record)}, and --commit asks for {commit[:10]}"
             choice.left_out.append(LeftOut(record, why))
     _note_unknown_code(choice, commit)
-    edited = {record.label for record in choice.records if _has_edited_source(record)}
-    if edited:
-        choice.warnings.append(f"{', '.join(sorted(edited))} ran {commit[:10]} with uncommitted changes")
+    if choice.records:
+        choice.left_out += edited
+    else:  # show them, though they cannot pass for the commit
+        choice.records = [each.record for each in edited]
+        choice.problems.append(
+            f"no record is of {commit[:10]} itself: {edited[0].record.label} {edited[0].why}"
+        )
     return choice
 
 
@@ -98,34 +106,69 @@ def describe_code(record: Record) -> str:
 
 
 def _choose_without_git(records: Sequence[Record], checkout: Checkout) -> Choice:
-    """There is nothing to compare with, so the records must agree on one commit."""
+    """Go by the commit that CI names. Otherwise the records must agree on one, or know their source files."""
     commits = _commits(records)
-    if os.environ.get("GITHUB_SHA") in commits:
-        return choose_for_commit(records, checkout, os.environ["GITHUB_SHA"])
-    choice = Choice(list(records))
-    if len(commits) > 1:
-        listed = ", ".join(commit[:10] for commit in commits)
+    named = commit_named_by_ci()
+    if named in commits:
+        return choose_for_commit(records, checkout, str(named))
+    choice = Choice()
+    listed = ", ".join(commit[:10] for commit in commits)
+    if named and commits:
+        choice.problems.append(f"CI is running {named[:10]}, but the records are of {listed}; run the tests")
+    elif len(commits) > 1:
         choice.problems.append(
             f"the records are of several commits ({listed}), and git knows no checkout here; "
             "choose one with --commit"
         )
+
+    sources = None
+    if any(record.head.sources for record in records):
+        sources = fingerprint_sources(checkout.root)
+    unchecked = set()
+    for record in records:
+        then = record.head.sources or {}
+        if sources is None or then.keys().isdisjoint(sources):  # so this is not the folder in which it ran
+            if record.commit is None:
+                unchecked.add(record.label)
+            choice.records.append(record)
+        elif name := _first_difference(then, sources):
+            choice.left_out.append(
+                LeftOut(record, f"ran outside git, and {name} differs", before_an_edit=True)
+            )
+        else:
+            choice.records.append(record)
+    if unchecked:
+        choice.warnings.append(_taken_for_this_code(unchecked))
+    if not choice.records:
+        _fall_back_on_other_code(choice, checkout)
     return choice
+
+
+def _first_difference(then: Mapping[str, str | None], now: Mapping[str, str | None]) -> str | None:
+    """A new source file makes no difference until another one uses it, unless pytest finds it by itself."""
+    for name in sorted({*then, *filter(is_found_by_pytest, now)}):
+        if name not in then or then[name] != now.get(name):
+            return name
+    return None
 
 
 def _note_unknown_code(choice: Choice, commit: str | None) -> None:
     """A record that git told nothing is never left out, since that would hide its failures."""
     unknown = set()
     for record in choice.records:
-        if record.head.commit_assumed and record.commit != commit:
+        if record.head.commit_assumed and not str(commit).startswith(str(record.commit)):
             choice.problems.append(
-                f"{record.label} ran outside git, with GITHUB_SHA={str(record.commit)[:10]}, which is "
-                f"not {str(commit)[:10]}; run it again, or delete {record.path}"
+                f"{record.label} ran outside git, where CI named the commit {str(record.commit)[:10]}, which "
+                f"is not {str(commit)[:10]}; run it again, or delete {record.path}"
             )
         elif record.commit is None and not _knows_its_code(record):
             unknown.add(record.label)
     if unknown:
-        labels = ", ".join(sorted(unknown))
-        choice.warnings.append(f"git could not say which code ran in {labels}; it is taken to be this code")
+        choice.warnings.append(_taken_for_this_code(unknown))
+
+
+def _taken_for_this_code(labels: set[str]) -> str:
+    return f"git could not say which code ran in {', '.join(sorted(labels))}; it is taken to be this code"
 
 
 def _fall_back_on_other_code(choice: Choice, checkout: Checkout) -> None:
@@ -135,7 +178,7 @@ def _fall_back_on_other_code(choice: Choice, checkout: Checkout) -> None:
     choice.records = [each.record for each in shown]
     choice.left_out = [LeftOut(each.record, each.why) for each in choice.left_out if each not in shown]
     advice = "run the tests again"
-    if last.record.commit:
+    if last.record.commit and not _has_edited_source(last.record):
         advice += f", or report on that code with --commit {last.record.commit[:10]}"
     choice.problems.append(
         f"no record is of the code in {checkout.root}: {last.record.label} {last.why}; {advice}"
@@ -177,8 +220,16 @@ def _has_edited_source(record: Record) -> bool:
 
 
 def _is_same_code(one: Record, other: Record) -> bool:
+    if one.head.sources != other.head.sources:
+        return False
     return one.commit == other.commit and _code_of(one).changed_source == _code_of(other).changed_source
 
 
-def _collected_file(record: Record, name: str) -> bool:
-    return record.mentions(name.removeprefix(f"{record.package}/"))
+def _files_read_by(record: Record, checkout: Checkout) -> Callable[[str], bool]:
+    """A test of whether a run collected doctests from a file, or took its known failures from it."""
+    config = load_config(checkout.inside(record.package) or checkout.root)
+    known_failures = set()
+    for backend in record.named or record.head.backends:
+        if listed := config.of(backend).known_failures:
+            known_failures.add(checkout.relative(config.root / listed))
+    return lambda name: name in known_failures or record.mentions(name.removeprefix(f"{record.package}/"))

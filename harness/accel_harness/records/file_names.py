@@ -11,8 +11,9 @@ from accel_harness.records.lines import Head
 
 SUFFIX = ".jsonl"
 COVERAGE_SUFFIX = ".coverage"
+STACK_SUFFIX = ".stack"
 
-_NAME = re.compile(r"([A-Za-z0-9-]+)-([0-9a-f]{4})[0-9a-f]{8}(?:\.([0-9]+))?\.(?:jsonl|coverage)")
+_NAME = re.compile(r"([A-Za-z0-9-]+)-([0-9a-f]{4})[0-9a-f]{8}(?:\.([0-9]+))?\.(?:jsonl|coverage|\w+\.stack)")
 
 
 class Author(NamedTuple):
@@ -42,7 +43,7 @@ def file_label(job: str | None) -> str:
 
 
 def author_of(path: Path) -> Author | None:
-    """Who wrote a record or its coverage. None if the harness did not name this file."""
+    """Who wrote a record, or a file beside it. None if the harness did not name this file."""
     match = _NAME.fullmatch(path.name)
     if match is None:
         return None

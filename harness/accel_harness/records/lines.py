@@ -1,6 +1,6 @@
 """The lines of a record, each with the code that writes it and the code that reads it.
 
-docs/records.md describes the format. A key that was added after the first release is optional, and is
+docs/records.md describes the format. An optional key is
 written only when it says something. `from_json` raises one of `MALFORMED` for a line that makes no sense.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from accel_harness.enums import TextEnum
@@ -43,6 +43,13 @@ class Deselection(TextEnum):
     USER = "user"
     HARNESS = "harness"  # its backend or mode was not asked for
     SHARD = "shard"
+
+
+class NeverRuns(TextEnum):
+    """Why it is known from collection alone that an item will skip."""
+
+    SKIP_MARK = "skip-mark"  # its own source has an unconditional `skip` mark
+    NO_PARAMETERS = "no-parameters"  # pytest's placeholder for an empty parameter set
 
 
 BAD = (Outcome.FAILED, Outcome.ERROR, Outcome.UNFINISHED)
@@ -90,6 +97,25 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Invocation:
+    """What it takes, besides a node id, to run one of a run's cases again as that run did."""
+
+    folder: str = "."  # where pytest started
+    options: tuple[str, ...] = ()  # less those that choose tests, spread them over workers or write reports
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> Json:
+        """The value of the head's `invocation`."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_json(cls, data: Json) -> Invocation:
+        """Read what `to_json` wrote."""
+        env = {name: _text(value) for name, value in data["env"].items()}
+        return cls(_text(data["folder"]), _texts(data["options"]), env)
+
+
+@dataclass(frozen=True)
 class Head:
     """The first line: which run this is, of which code, and what it was asked to do."""
 
@@ -109,7 +135,11 @@ class Head:
     takeover: tuple[str, ...] = ()
     shard: Shard | None = None
     selection: Selection | None = None
+    whole_files: bool = False  # although `selection` has no paths, each file that it lists is listed in full
+    narrowed: bool | None = None  # its user asked for less than the declaration does; None: not noted
+    invocation: Invocation | None = None
     changes: Mapping[str, str | None] | None = None  # each file that differed from `commit`; None: unknown
+    sources: Mapping[str, str | None] | None = None  # outside git: each source file's fingerprint
     commit_assumed: bool = False  # taken from the environment, since there was no repository to ask
     host: str | None = None  # a digest of the machine's name: only one machine's times are compared
     follows: tuple[str, ...] = ()  # the job's record files that were in the folder when the run began
@@ -122,7 +152,9 @@ class Head:
             line["shard"] = self.shard._asdict()
         if self.selection:
             line["selection"] = self.selection.to_json()
-        for key in ("shard", "selection", "changes", "host", "order"):
+        if self.invocation:
+            line["invocation"] = self.invocation.to_json()
+        for key in ("shard", "selection", "narrowed", "invocation", "changes", "sources", "host", "order"):
             if line[key] is None:
                 del line[key]
         return line
@@ -136,13 +168,13 @@ class Head:
             raise HarnessError(
                 f"record format {line['format']!r}, and this harness reads {FORMAT}; upgrade it"
             )
-        shard = selection = changes = order = None
+        shard = selection = invocation = order = None
         if written := line.get("shard"):
             shard = Shard(int(written["number"]), int(written["total"]), _text(written["durations"]))
         if written := line.get("selection"):
             selection = Selection.from_json(written)
-        if line.get("changes") is not None:
-            changes = {name: _optional_text(digest) for name, digest in line["changes"].items()}
+        if written := line.get("invocation"):
+            invocation = Invocation.from_json(written)
         if line.get("order") is not None:
             order = float(line["order"])
         return cls(
@@ -162,7 +194,11 @@ class Head:
             takeover=_texts(line["takeover"]),
             shard=shard,
             selection=selection,
-            changes=changes,
+            whole_files=line.get("whole_files") is True,
+            narrowed=_optional_flag(line.get("narrowed")),
+            invocation=invocation,
+            changes=_fingerprints(line.get("changes")),
+            sources=_fingerprints(line.get("sources")),
             commit_assumed=line.get("commit_assumed") is True,
             host=_optional_text(line.get("host")),
             follows=_texts(line.get("follows", ())),
@@ -198,11 +234,14 @@ class CollectLine:
     outcome: Outcome
     text: str
     raised: Raised | None = None
+    at_limit: bool = False  # it was skipped at a limit of the run's simulator
 
     def to_json(self) -> Json:
         """The line's keys, with its `type`."""
         line: dict[str, object] = {"type": "collect", "id": self.id, "outcome": self.outcome}
         line["text"] = self.text
+        if self.at_limit:
+            line["at_limit"] = True
         if self.raised:
             line["raised"] = self.raised.to_json()
         return line
@@ -211,7 +250,8 @@ class CollectLine:
     def from_json(cls, line: Json) -> CollectLine:
         """Read what `to_json` wrote."""
         outcome = Outcome.SKIPPED if line["outcome"] == Outcome.SKIPPED else Outcome.ERROR
-        return cls(_text(line["id"]), outcome, _text(line["text"]), Raised.from_json(line.get("raised")))
+        raised = Raised.from_json(line.get("raised"))
+        return cls(_text(line["id"]), outcome, _text(line["text"]), raised, line.get("at_limit") is True)
 
 
 @dataclass(frozen=True)
@@ -239,6 +279,7 @@ class CaseLine(NamedTuple):
     backends: tuple[str, ...] | None = None
     mode: str | None = None
     deselected: Deselection | None = None
+    never_runs: NeverRuns | None = None
 
     def to_json(self) -> Json:
         """The line's keys, with its `type`."""
@@ -248,6 +289,8 @@ class CaseLine(NamedTuple):
             line["mode"] = self.mode
         if self.deselected:
             line["deselected"] = self.deselected.value
+        if self.never_runs:
+            line["never_runs"] = self.never_runs.value
         return line
 
     @classmethod
@@ -255,12 +298,60 @@ class CaseLine(NamedTuple):
         """Read what `to_json` wrote."""
         backends = line.get("backends")
         deselected = line.get("deselected")
+        never_runs = line.get("never_runs")
         return cls(
             _text(line["id"]),
             None if backends is None else _texts(backends),
             _optional_text(line.get("mode")),
             None if deselected is None else Deselection(deselected),
+            None if never_runs is None else NeverRuns(never_runs),
         )
+
+
+class StartLine(NamedTuple):
+    """A case has begun. If no result follows, it was running when the run was stopped."""
+
+    id: str
+
+    def to_json(self) -> Json:
+        """The line's keys, with its `type`."""
+        return {"type": "start", "id": self.id}
+
+
+@dataclass(frozen=True)
+class RetryLine:
+    """A failure after which pytest-rerunfailures ran the case again."""
+
+    id: str
+    text: str
+    raised: Raised | None
+
+    def to_json(self) -> Json:
+        """The line's keys, with its `type`."""
+        raised = self.raised.to_json() if self.raised else None
+        return {"type": "retry", "id": self.id, "text": self.text, "raised": raised}
+
+    @classmethod
+    def from_json(cls, line: Json) -> RetryLine:
+        """Read what `to_json` wrote."""
+        return cls(_text(line["id"]), _text(line["text"]), Raised.from_json(line["raised"]))
+
+
+@dataclass(frozen=True)
+class NoticeLine:
+    """Something about one case that reports should mention, and that fails nothing."""
+
+    id: str
+    text: str
+
+    def to_json(self) -> Json:
+        """The line's keys, with its `type`."""
+        return {"type": "notice", **vars(self)}
+
+    @classmethod
+    def from_json(cls, line: Json) -> NoticeLine:
+        """Read what `to_json` wrote."""
+        return cls(_text(line["id"]), _text(line["text"]))
 
 
 class ResultLine(NamedTuple):
@@ -275,7 +366,7 @@ class ResultLine(NamedTuple):
     text: str = ""
     reasons: Reasons = ()
     allocated: bool | None = None  # whether it allocated on its device; None: not known
-    at_limit: bool = False  # it was skipped at a limit of its backend, and not by its own choice
+    at_limit: bool = False  # it met a limit of its backend, and so counts as skipped
     known_failure: bool = False  # the backend's `known-failures` file lists it
     raised: Raised | None = None
 
@@ -347,6 +438,16 @@ class CoverageLine:
         return cls(sources, _text(line["folder"]), _optional_text(line["config"]), roots)
 
 
+class DisturbedLine(NamedTuple):
+    """git rewrote a source file during the run, as it does to switch branch."""
+
+    file: str
+
+    def to_json(self) -> Json:
+        """The line's keys, with its `type`."""
+        return {"type": "disturbed", "file": self.file}
+
+
 @dataclass(frozen=True)
 class ExitLine:
     """pytest's exit status. A later line corrects an earlier one.
@@ -376,6 +477,16 @@ _text = sys.intern
 
 def _optional_text(value: str | None) -> str | None:
     return None if value is None else _text(value)
+
+
+def _optional_flag(value: object) -> bool | None:
+    return None if value is None else value is True
+
+
+def _fingerprints(written: Json | None) -> dict[str, str | None] | None:
+    if written is None:
+        return None
+    return {name: _optional_text(digest) for name, digest in written.items()}
 
 
 def _texts(values: list[str]) -> tuple[str, ...]:

@@ -62,9 +62,10 @@ class UncollectedNode:
     id: str
     text: str
     raised: Raised | None = None
+    at_limit: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class Merged:
     """Every case of some records, after each rerun has replaced what it ran again."""
 
@@ -74,6 +75,9 @@ class Merged:
     packages: dict[str, dict[str, MergedCase]] = field(default_factory=dict)
     collection_errors: list[UncollectedNode] = field(default_factory=list)
     skipped_modules: list[UncollectedNode] = field(default_factory=list)  # that no record collected
+    modules_at_limit: list[UncollectedNode] = field(default_factory=list)  # whoever else collected them
+    # The first failure of each case that then passed, on the same code and backend.
+    flakes: dict[MergedCase, Result] = field(default_factory=dict)
 
     def cases(self) -> Iterator[MergedCase]:
         """Yield every case, package by package."""
@@ -82,7 +86,7 @@ class Merged:
 
     def name(self, package: str, node: str) -> str:
         """A node id, which needs its package's folder in front only where there are several."""
-        if package == "." or len(self.packages) == 1:
+        if package == "." or self.packages.keys() == {package}:
             return node
         return f"{package}/{node}"
 
@@ -113,6 +117,7 @@ def merge(records: Sequence[Record]) -> Merged:
     merged = Merged(sorted(records, key=lambda record: record.age), find_reruns(records))
     for record in reversed(merged.records):
         _add_cases(merged, record)
+        _add_flakes(merged, record)
     _add_collection_errors(merged)
     _add_skipped_modules(merged)
     return merged
@@ -126,7 +131,7 @@ def _add_cases(merged: Merged, record: Record) -> None:
     if reruns:
         listed = {node: each for node, each in listed.items() if not _is_deleted(node, record, reruns)}
     cases = merged.packages.setdefault(record.package, {})
-    unfinished = Result(record, Outcome.UNFINISHED, None, False, record.started)
+    unfinished = _unfinished(record)
     standing = {}
     for node, planned in listed.items():
         case = cases.get(node)
@@ -147,6 +152,36 @@ def _add_cases(merged: Merged, record: Record) -> None:
             case.status = result.outcome
     is_unchanged = standing.keys() == record.results.keys()
     merged.standing[record] = record.results if is_unchanged else standing  # which saves the memory
+
+
+def _add_flakes(merged: Merged, record: Record) -> None:
+    """Records come here latest first, so a case ends up with its earliest failure."""
+    cases = merged.packages[record.package]
+    for node, retry in record.retried.items():
+        result = merged.standing[record].get(node)
+        if result and result.outcome is Outcome.PASSED:
+            failure = result._replace(outcome=Outcome.FAILED, text=retry.text, raised=retry.raised)
+            merged.flakes[cases[node]] = failure
+
+    # A run with other options or variables may have mended the failure.
+    repeats = [later for later in merged.reruns[record] if _ran_alike(later, record)]
+    if not repeats:
+        return
+    failures = {node: result for node, result in record.results.items() if result.outcome in _FAILURES}
+    failures.update(dict.fromkeys(record.running, _unfinished(record)))
+    for node, failure in failures.items():
+        if node in merged.standing[record] or node not in cases:
+            continue
+        if any(each.record in repeats and each.outcome is Outcome.PASSED for each in cases[node].results):
+            merged.flakes[cases[node]] = failure
+
+
+def _ran_alike(later: Record, earlier: Record) -> bool:
+    return ran_the_same_code(later.head, earlier.head) and later.head.invocation == earlier.head.invocation
+
+
+def _unfinished(record: Record) -> Result:
+    return Result(record, Outcome.UNFINISHED, None, False, record.started)
 
 
 def _is_deleted(node: str, record: Record, reruns: Sequence[Record]) -> bool:
@@ -201,6 +236,8 @@ def _add_skipped_modules(merged: Merged) -> None:
             collected[record.package] = collectors_of(merged.packages[record.package])
         if node.id not in collected[record.package]:
             found[record.package, node.id] = node
+        if node.at_limit and not any(later.mentions(node.id) for later in merged.reruns[record]):
+            merged.modules_at_limit.append(node)
     merged.skipped_modules = [found[key] for key in sorted(found)]
 
 
@@ -210,4 +247,4 @@ def _uncollected(merged: Merged, outcome: Outcome) -> Iterator[tuple[Record, Unc
         reruns = merged.reruns[record]
         for line in record.uncollected.values():
             if line.outcome is outcome and not _is_deleted(line.id, record, reruns):
-                yield record, UncollectedNode(record, line.id, line.text, line.raised)
+                yield record, UncollectedNode(record, line.id, line.text, line.raised, line.at_limit)

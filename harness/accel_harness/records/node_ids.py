@@ -44,3 +44,9 @@ def without_backend(node: str, backend: str) -> str:
     if not words:
         return node
     return node[: words[-1].start()] + node[words[-1].end() :]
+
+
+def function_of(node: str) -> str:
+    """A node id less its parameters."""
+    path, separator, names = node.partition("::")
+    return path + separator + names.partition("[")[0]

@@ -23,12 +23,15 @@ from accel_harness.records.lines import (
     HardwareLine,
     Head,
     Json,
+    NeverRuns,
+    NoticeLine,
     Outcome,
     Raised,
     Reasons,
     ResultLine,
+    RetryLine,
 )
-from accel_harness.records.node_ids import collectors_of, enclosing_nodes
+from accel_harness.records.node_ids import ROOT, collectors_of, enclosing_nodes
 
 LARGEST_FILE = 512 * 2**20
 LONGEST_LINE = 16 * 2**20
@@ -44,6 +47,7 @@ class Planned(NamedTuple):
     backends: tuple[str, ...] | None
     mode: str | None
     deselected: Deselection | None
+    never_runs: NeverRuns | None = None
 
 
 class Result(NamedTuple):
@@ -87,8 +91,12 @@ class Record:
         self.hardware: dict[str, Detection] = {}
         self.cases: dict[str, Planned] = {}
         self.results: dict[str, Result] = {}
+        self.running: set[str] = set()  # the cases that began and have no result
+        self.retried: dict[str, RetryLine] = {}  # each case's first failure, where it was tried again
+        self.notices: list[NoticeLine] = []
         self.uncollected: dict[str, CollectLine] = {}
         self.measurement: CoverageLine | None = None
+        self.disturbed_file: str | None = None  # one that git rewrote during the run
         self.exit: ExitLine | None = None
         self.damage: str | None = None  # why the rest of the file could not be read
 
@@ -116,6 +124,16 @@ class Record:
     def was_cut_short(self) -> bool:
         """Whether pytest was killed or interrupted."""
         return self.exit_status in (None, _INTERRUPTED)
+
+    @property
+    def was_narrowed(self) -> bool:
+        """Whether its user chose some of the tests, with paths or options such as `-k`."""
+        if self.head.narrowed is not None:
+            return self.head.narrowed
+        selection = self.head.selection
+        if selection is None:
+            return False
+        return bool(selection.filters) or not (selection.by_default or ROOT in selection.paths)
 
     @property
     def age(self) -> tuple[int, float, str]:
@@ -216,6 +234,8 @@ class _BodyReader:
                 self._take_case(line)
             elif kind == "result":
                 self._take_result(ResultLine.from_json(line))
+            elif kind == "start":
+                self._record.running.add(sys.intern(line["id"]))
             else:
                 self._take_other(kind, line)
             self._lines_read += 1
@@ -223,11 +243,12 @@ class _BodyReader:
     def _take_case(self, line: Json) -> None:
         # Most lines differ from an earlier one only in their id, and need not be checked again.
         backends = line.get("backends")
-        key = (None if backends is None else tuple(backends), line.get("mode"), line.get("deselected"))
+        if backends is not None:
+            backends = tuple(backends)
+        key = (backends, line.get("mode"), line.get("deselected"), line.get("never_runs"))
         planned = self._shared_plans.get(key)
         if planned is None:
-            case = CaseLine.from_json(line)
-            planned = self._shared_plans[key] = Planned(case.backends, case.mode, case.deselected)
+            planned = self._shared_plans[key] = Planned(*CaseLine.from_json(line)[1:])
         node = sys.intern(line["id"])
         # Of two cases with one id, the one that was selected must be answered for.
         if self._record.cases.setdefault(node, planned).deselected:
@@ -238,6 +259,7 @@ class _BodyReader:
         if not line.executed and line.outcome is Outcome.PASSED:
             text = "pytest reported a pass, but never called the test"
             result = result._replace(outcome=Outcome.UNFINISHED, text=text)
+        self._record.running.discard(line.id)
         # Of two results with one id, the worse stands.
         first = self._record.results.setdefault(line.id, result)
         if first is not result and RANK[result.outcome] < RANK[first.outcome]:
@@ -251,6 +273,13 @@ class _BodyReader:
             collector = CollectLine.from_json(line)
             if collector.outcome is Outcome.ERROR or collector.id not in record.uncollected:
                 record.uncollected[collector.id] = collector
+        elif kind == "retry":
+            retry = RetryLine.from_json(line)
+            record.retried.setdefault(retry.id, retry)
+        elif kind == "notice":
+            record.notices.append(NoticeLine.from_json(line))
+        elif kind == "disturbed":
+            record.disturbed_file = sys.intern(line["file"])
         elif kind == "coverage":
             record.measurement = CoverageLine.from_json(line)
         elif kind == "exit":

@@ -41,7 +41,9 @@ def has_versions_of(later: Head, earlier: Head) -> bool:
 
 
 def ran_the_same_code(later: Head, earlier: Head) -> bool:
-    """Whether git shows that no edit lies between two runs that count together."""
+    """Whether it is known that no edit lies between two runs that count together."""
+    if later.sources is not None and earlier.sources is not None:
+        return later.sources == earlier.sources
     if later.changes is None or earlier.changes is None:
         return False
     if later.commit != earlier.commit:

@@ -36,6 +36,7 @@ def new_head(checkout: Checkout, package: Path, job: str | None) -> Head:
         started=time.time(),
         commit=code.commit,
         changes=code.changes,
+        sources=code.sources,
         commit_assumed=code.commit_assumed,
         package=checkout.relative(package) or ".",
         python=platform.python_version(),

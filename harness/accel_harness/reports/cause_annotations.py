@@ -34,6 +34,8 @@ def _errors(report: Report) -> Iterator[str]:
 def _warnings(report: Report) -> Iterator[str]:
     for cause in report.tolerated:
         yield _annotate("warning", cause, f"Allowed failure: {cause.error}")
+    for cause in report.flaky:
+        yield _annotate("warning", cause, f"Flaky: {cause.error}")
     for notice in report.notices:
         yield actions.command("warning", one_line(notice), title="Notice")
 

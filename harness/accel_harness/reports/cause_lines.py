@@ -27,6 +27,8 @@ def extent(cause: Cause) -> str:
     text = counted(cause.count, "case")
     if cause.backends:
         text += f" on {', '.join(cause.backends)}"
+    if cause.is_new is not None:
+        text += "; new" if cause.is_new else "; in the baseline too"
     if cause.passes:
         text += f"; passes {', and '.join(cause.passes)}"
     return text

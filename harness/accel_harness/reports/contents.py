@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from accel_harness.coverage.figures import MergedCoverage
+from accel_harness.gate.lists import GateList
 from accel_harness.gate.verdict import Verdict
 from accel_harness.records.lines import Outcome
 from accel_harness.records.merge import Merged
-from accel_harness.reports import wording
+from accel_harness.reports import tally, wording
+from accel_harness.reports.pytest_lines import first_and_rest
 from accel_harness.reports.wording import Tone
 from accel_harness.text import counted, plural
 from accel_harness.triage import failures as triage
@@ -41,9 +44,11 @@ class Report:
     causes: list[Cause]  # of those failures
     known: list[Cause]  # of the failures that a `known-failures` file lists
     tolerated: list[Cause]  # of the failures in `allow-failure` jobs
+    flaky: list[Cause]  # of the first failures of the cases that then passed
     unrun: list[UnrunGroup]
     problems: list[str]  # they fail the gate
     notices: list[str]  # they do not
+    advice: Sequence[str]  # paragraphs on how to make the suite use a device that it left unused
 
     @property
     def ok(self) -> bool:
@@ -61,6 +66,7 @@ class Report:
         statuses = [f"{total.count} {total.label}" for total in self._status_totals()]
         parts = [", ".join(statuses) or "no cases ran"]
         parts += [f"{total.count} {total.label}" for total in self._other_totals()]
+        parts += self._unused_backends()
         if self.verdict.missing_jobs:
             parts.append(counted(len(self.verdict.missing_jobs), "missing job"))
         if self.verdict.problems:
@@ -88,12 +94,22 @@ class Report:
 
     def _status_totals(self) -> list[Total]:
         totals = []
-        for name, count in self.verdict.counts.items():
-            if count:
-                status = Outcome.ERROR if name == "errors" else Outcome(name)
-                label = status if count == 1 else name
-                totals.append(Total(status.value, count, str(label), wording.TONES[status]))
+        for status, count in tally.status_totals(self.verdict).items():
+            label = plural(count, "error") if status is Outcome.ERROR else str(status)
+            totals.append(Total(status.value, count, label, wording.TONES[status]))
         return totals
+
+    def _unused_backends(self) -> list[str]:
+        """Name each declared backend that did not run, unless a list does, and each whose device was idle."""
+        absent: dict[GateList | None, list[str]] = {}
+        for backend, why in self.verdict.absent_backends.items():
+            if not (why and any(backend in group.backends for group in self.unrun_on(why))):
+                absent.setdefault(why, []).append(backend)
+        parts = [wording.absence(why, backends) for why, backends in absent.items()]
+        for idle in self.verdict.idle_backends:
+            if idle.name not in self.verdict.absent_backends:
+                parts.append(f"no case used the device on {idle.name}")
+        return parts
 
     def _other_totals(self) -> list[Total]:
         totals = []
@@ -106,10 +122,14 @@ class Report:
         return totals + self.list_totals()
 
 
-def build_report(merged: Merged, verdict: Verdict, coverage: MergedCoverage) -> Report:
+def build_report(
+    merged: Merged, verdict: Verdict, coverage: MergedCoverage, advice: Sequence[str] = ()
+) -> Report:
     """Find the causes, and gather the rest."""
     failures = triage.new_failures(merged)
     notices = [*verdict.notices, *verdict.warnings, *coverage.notices, *coverage.shortfalls]
+    notices += _notices_of_cases(merged)
+    baseline = verdict.baseline and _named_like(merged, verdict.baseline)
     apart = None
     tolerated = []
     if verdict.allowed_to_fail:
@@ -124,13 +144,25 @@ def build_report(merged: Merged, verdict: Verdict, coverage: MergedCoverage) -> 
         coverage=coverage,
         jobs_allowed_to_fail=apart,
         failures=failures,
-        causes=triage.causes_of(failures, merged),
+        causes=triage.compare_with_baseline(triage.causes_of(failures, merged), baseline),
         known=triage.causes_of(triage.known_failures(merged), merged),
         tolerated=tolerated,
+        flaky=triage.compare_with_baseline(triage.causes_of(triage.flaky_failures(merged)), baseline),
         unrun=group_unrun(merged, verdict),
         problems=_problems(verdict),
         notices=list(dict.fromkeys(notices)),
+        advice=advice,
     )
+
+
+def _notices_of_cases(merged: Merged) -> list[str]:
+    """One line for each text, with the first of the cases that it is about."""
+    cases: dict[str, set[str]] = {}
+    for record in merged.records:
+        for notice in record.notices:
+            if notice.id in merged.standing[record]:
+                cases.setdefault(notice.text, set()).add(merged.name(record.package, notice.id))
+    return [f"{first_and_rest(sorted(names))}: {text}" for text, names in cases.items()]
 
 
 def _problems(verdict: Verdict) -> list[str]:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from accel_harness.records.lines import BAD, Outcome
 from accel_harness.records.merge import Merged, MergedCase
 from accel_harness.records.record import Result
-from accel_harness.reports import cause_lines
+from accel_harness.reports import cause_lines, wording
 from accel_harness.reports.contents import Report
 from accel_harness.reports.wording import Tone
 from accel_harness.text import printable
@@ -61,11 +61,16 @@ def _gate_testcases(report: Report) -> Iterator[Element]:
     What the gate lets pass but names, such as the cases that no job could run, is a skip.
     """
     for problem in report.problems:
-        yield _testcase(f"gate::{problem}", Outcome.ERROR, problem, "")
+        yield _testcase(f"gate::{problem}", Outcome.ERROR, problem, "\n\n".join(report.advice))
     for total in report.list_totals():
         status = Outcome.ERROR if total.tone is Tone.BAD else Outcome.SKIPPED
-        names = "\n".join(name for group in report.unrun_on(total.key) for name in group.cases)
-        yield _testcase(f"gate::{total.key}", status, f"{total.count} {total.label}", names)
+        lines = []
+        for group in report.unrun_on(total.key):
+            lines += [f"{wording.reason(group)}:", *group.cases]
+        yield _testcase(f"gate::{total.key}", status, f"{total.count} {total.label}", "\n".join(lines))
+    for backend, why in report.verdict.absent_backends.items():
+        absence = wording.absence(why, [backend])
+        yield _testcase(f"gate::{absence}", Outcome.SKIPPED, absence, "")
     for cause in report.tolerated:
         title = f"allowed failure: {cause_lines.title(cause)}"
         yield _testcase(f"gate::{title}", Outcome.SKIPPED, title, "\n".join(cause.cases))

@@ -56,6 +56,7 @@ def render(report: Report) -> Iterator[str]:
     sign = "✅" if report.ok else "❌"
     yield f"## {sign} Tests on all backends\n\n{plain(report.verdict_line)}\n"
     yield from remarks(report.problems, report.notices)
+    yield from map(block, report.advice)
     yield from _causes(report.causes, "failure")
     yield from _totals(report)
     yield from _causes(report.tolerated, "allowed failure")
@@ -87,7 +88,7 @@ def _cause(number: int, cause: Cause) -> str:
 
 
 def _totals(report: Report) -> Iterator[str]:
-    headings, rows = tally.by_backend(report.merged)
+    headings, rows = tally.by_backend(report.verdict)
     if rows:
         yield "\n### Totals"
         yield "\n".join(table(headings, ([code(backend), *counts] for backend, *counts in rows)))

@@ -27,6 +27,13 @@ def hardware(found: Mapping[str, Detection]) -> list[str]:
     return list(map(one_line, lines))
 
 
+def first_and_rest(names: Sequence[str]) -> str:
+    """Such as "test_a.py::test_b and 3 more"."""
+    if len(names) == 1:
+        return names[0]
+    return f"{names[0]} and {len(names) - 1} more"
+
+
 def suppressed(cases: Iterable[Sequence[Mapping[str, object]]]) -> list[str]:
     """One line for each distinct reason, under its code. A case counts under each of its reasons."""
     lines = []

@@ -17,13 +17,16 @@ def render(report: Report) -> JsonObject:
         "ok": report.ok,
         "verdict": report.verdict_line,
         "counts": verdict.counts,
+        "backends": _backends(report),
         "causes": list(map(cause, report.causes)),
         KNOWN: list(map(cause, report.known)),
         TOLERATED: list(map(cause, report.tolerated)),
+        "flaky_failures": list(map(cause, report.flaky)),
         **{kind.value: names for kind, names in verdict.lists.items()},
         "reasons": list(map(_unrun_group, report.unrun)),
         "missing_jobs": verdict.missing_jobs,
         "problems": verdict.problems,
+        "advice": report.advice,
         "warnings": verdict.warnings,
         "notices": report.notices,
         "coverage": _coverage(report),
@@ -39,10 +42,23 @@ def cause(found: Cause) -> JsonObject:
         "count": found.count,
         "backends": found.backends,
         "passes": found.passes,
+        "new": found.is_new,
         "message": found.example.message,
         "command": found.example.command,
         "cases": found.cases,
     }
+
+
+def _backends(report: Report) -> JsonObject:
+    found: JsonObject = {}
+    for name in wording.in_backend_order(report.verdict.backends):
+        evidence = report.verdict.backends[name]
+        found[name] = {
+            "executed": evidence.executed,
+            "used_device": evidence.used_device,
+            "at_limit": evidence.at_limit,
+        }
+    return found
 
 
 def _unrun_group(group: UnrunGroup) -> JsonObject:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from accel_harness.gate.evidence import BackendEvidence, results_by_backend, worst_outcome
+from accel_harness.gate.expectations import kind_of
+from accel_harness.gate.verdict import Verdict
 from accel_harness.records.lines import RANK, Outcome
 from accel_harness.records.merge import Merged, MergedCase
 from accel_harness.reports.wording import in_backend_order
@@ -17,19 +20,32 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def by_backend(merged: Merged) -> Table:
-    """A row for each backend. A plain test counts on each backend that ran it."""
-    counts: Counter[tuple[str, Outcome]] = Counter()
-    for case in merged.cases():
-        for place in _statuses_by_backend(case):
-            counts[place] += 1
-    seen = {status for _, status in counts}
-    statuses = sorted(seen, key=lambda status: (status != Outcome.PASSED, RANK[status]))
-    rows = [
-        [backend, *(str(counts[backend, status] or "-") for status in statuses)]
-        for backend in in_backend_order(backend for backend, _ in counts)
-    ]
-    return Table(["backend", *map(str, statuses)], rows)
+def status_totals(verdict: Verdict) -> dict[Outcome, int]:
+    """How many cases have each status that occurs, over all backends. Passes come first."""
+    totals: Counter[Outcome] = Counter()
+    for evidence in verdict.backends.values():
+        totals.update(evidence.statuses)
+    order = sorted(totals, key=lambda status: (status != Outcome.PASSED, RANK[status]))
+    return {status: totals[status] for status in order}
+
+
+def by_backend(verdict: Verdict) -> Table:
+    """A row for each backend. The columns of statuses add up to the verdict's line."""
+    statuses = list(status_totals(verdict))
+    rows = []
+    for backend in in_backend_order(verdict.backends):
+        evidence = verdict.backends[backend]
+        counts = [str(evidence.statuses[status] or "-") for status in statuses]
+        rows.append([backend, *counts, _device_use(backend, evidence)])
+    return Table(["backend", *map(str, statuses), "used the device"], rows)
+
+
+def _device_use(backend: str, evidence: BackendEvidence) -> str:
+    if not evidence.executed or not kind_of(backend).is_accelerator:
+        return "-"
+    if evidence.used_device is None:
+        return "not known"
+    return f"{evidence.used_device} of {evidence.executed}"
 
 
 def by_file(merged: Merged) -> Table:
@@ -44,16 +60,9 @@ def by_file(merged: Merged) -> Table:
 
 
 def _statuses_by_backend(case: MergedCase) -> list[tuple[str, Outcome]]:
-    """The case's status on each backend. Only a test that takes no device can have several."""
-    backends = case.planned.backends
-    if backends and len(backends) == 1:
-        return [(backends[0], case.status)]
     if not case.results:
         return [(case.backend_of(None), case.status)]
-    worst: dict[str, Outcome] = {}
-    for result in sorted(case.results, key=lambda result: RANK[result.outcome]):
-        worst.setdefault(case.backend_of(result), result.outcome)
-    return list(worst.items())
+    return [(backend, worst_outcome(results)) for backend, results in results_by_backend(case).items()]
 
 
 def _describe(counts: Counter[tuple[str, Outcome]], backend: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from accel_harness.reports import cause_lines, tables, tally, wording
 from accel_harness.reports.contents import Report
+from accel_harness.reports.pytest_lines import first_and_rest
 from accel_harness.reports.wording import Tone
 from accel_harness.text import counted, one_line
 from accel_harness.triage.causes import Cause
@@ -26,6 +27,7 @@ def show_findings(report: Report, *, everything: bool = False) -> None:
         _lists(report, everything),
         _totals(report, everything),
         _problems(report.problems, everything),
+        *(advice.splitlines() for advice in report.advice),
     ]
     for paragraph in paragraphs:
         if lines := list(paragraph):
@@ -85,29 +87,23 @@ def _whole_groups(groups: Sequence[UnrunGroup]) -> Iterator[str]:
 
 def _largest_groups(groups: Sequence[UnrunGroup]) -> Iterator[str]:
     for group in groups[:_MOST_REASONS]:
-        yield f"  {_which(group)}: {wording.reason(group, _LONGEST_REASON)}"
+        yield f"  {first_and_rest(group.cases)}: {wording.reason(group, _LONGEST_REASON)}"
     if rest := groups[_MOST_REASONS:]:
         yield f"  and {sum(group.count for group in rest)} more, for {counted(len(rest), 'other reason')}"
 
 
 def _main_reason(groups: Sequence[UnrunGroup]) -> str:
-    text = f"{_which(groups[0])}: {wording.reason(groups[0], _LONGEST_REASON)}"
+    text = f"{first_and_rest(groups[0].cases)}: {wording.reason(groups[0], _LONGEST_REASON)}"
     if len(groups) > 1:
         text += f"; and {counted(len(groups) - 1, 'other reason')}"
     return text
-
-
-def _which(group: UnrunGroup) -> str:
-    if group.count == 1:
-        return group.cases[0]
-    return f"{group.cases[0]} and {group.count - 1} more"
 
 
 def _totals(report: Report, everything: bool) -> Iterator[str]:
     if everything:
         yield from tables.lines(*tally.by_file(report.merged))
         yield ""
-    headings, rows = tally.by_backend(report.merged)
+    headings, rows = tally.by_backend(report.verdict)
     if rows:
         yield from tables.lines(headings, rows, numeric=range(1, len(headings)))
     if line := wording.coverage_line(report.coverage):

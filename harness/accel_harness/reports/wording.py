@@ -9,7 +9,7 @@ from coverage.results import display_covered
 from accel_harness.coverage.figures import MergedCoverage
 from accel_harness.enums import TextEnum
 from accel_harness.gate.lists import GateList
-from accel_harness.hardware.registry import recorded_backend
+from accel_harness.hardware.registry import lookup_backend
 from accel_harness.records.lines import Outcome
 from accel_harness.text import counted, shortened
 from accel_harness.triage.unrun import UnrunGroup
@@ -40,6 +40,7 @@ TONES = {
 # Each follows a number of cases.
 _LIST_LABELS = {
     GateList.RAN_NOWHERE: "ran nowhere",
+    GateList.LOST: "lost: ran on {backends} in the baseline, and not now",
     GateList.SKIPPED_EVERYWHERE: "skipped everywhere",
     GateList.DESELECTED_EVERYWHERE: "deselected everywhere",
     GateList.DEFERRED: "did not run: this plan defers {backends}",
@@ -48,12 +49,23 @@ _LIST_LABELS = {
     GateList.ALLOWED: "allowed not to run",
     GateList.SIMULATED_ONLY: "ran only in simulation, on {backends}",
     GateList.UNUSED_DEVICE: "passed on {backends} without using the device",
+    GateList.FLAKY: "flaky on {backends}",
 }
 
 
 def list_label(kind: GateList, backends: Iterable[str]) -> str:
     """What to say of the cases on one of the gate's lists, given their backends."""
     return _LIST_LABELS[kind].format(backends=", ".join(in_backend_order(backends)))
+
+
+def absence(why: GateList | None, backends: Iterable[str]) -> str:
+    """What to say of declared backends on which nothing executed, for one reason."""
+    names = ", ".join(in_backend_order(backends))
+    if why is GateList.NO_RUNNER:
+        return f"no runner for {names}, so nothing ran there"
+    if why is GateList.DEFERRED:
+        return f"this plan defers {names}, so nothing ran there"
+    return f"nothing ran on {names}"
 
 
 def reason(group: UnrunGroup, longest: int = 300) -> str:
@@ -72,7 +84,7 @@ def in_backend_order(names: Iterable[str]) -> list[str]:
     """cpu, then the simulated backends, then the real GPUs."""
 
     def place(name: str) -> tuple[bool, bool, bool, str]:
-        backend = recorded_backend(name)
+        backend = lookup_backend(name)
         return name != "cpu", backend.real, name == "no backend", name
 
     return sorted(set(names), key=place)
@@ -110,6 +122,6 @@ def uncounted_remark(coverage: MergedCoverage) -> str | None:
     if not names:
         return None
     verb = "is" if len(names) == 1 else "are"
-    if any(recorded_backend(name).real for name in names):
+    if any(lookup_backend(name).real for name in names):
         return f"{' and '.join(names)} {verb} not in the total"
     return f"{' and '.join(names)} {verb} simulated, and not in the total"

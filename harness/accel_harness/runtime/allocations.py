@@ -8,6 +8,16 @@ from types import ModuleType
 
 # With one of these set, torch goes round the allocator that keeps the count.
 _UNCOUNTED = ("PYTORCH_NO_CUDA_MEMORY_CACHING", "PYTORCH_NO_HIP_MEMORY_CACHING")
+# These allocate on a GPU by themselves, where torch does not see it.
+_OTHER_GPU_LIBRARIES = (
+    *("cuda.core", "cudf", "cupy", "jax", "mlx.core", "numba.cuda", "onnxruntime", "paddle"),
+    *("pycuda", "pyopencl", "taichi", "tensorflow", "tensorrt", "warp"),
+)
+
+
+def has_other_gpu_library() -> bool:
+    """Whether a library is loaded that may have used a real GPU without torch."""
+    return any(name in sys.modules for name in _OTHER_GPU_LIBRARIES)
 
 
 def allocation_count(device_type: str) -> int | None:

@@ -64,6 +64,7 @@ class Cause:
     cases: tuple[str, ...]  # each once, however many jobs it failed in
     backends: tuple[str, ...]
     passes: tuple[str, ...]  # where the same tests pass, such as "on cpu" or "in eager mode"
+    is_new: bool | None = None  # whether the baseline lacks it; None if there is no baseline
 
     @property
     def error(self) -> str:

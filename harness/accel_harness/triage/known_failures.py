@@ -1,4 +1,4 @@
-"""Read the file that `known-failures` names: one node id on a line, and `#` comments.
+"""Read the file that `known-failures` names: one node id on a line, perhaps after `?`, and `#` comments.
 
 Its ids are relative to the folder of the declaration, so one file serves several packages.
 """
@@ -13,11 +13,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accel_harness.errors import HarnessError
+from accel_harness.errors import HarnessError, quoted
+from accel_harness.records.lines import Raised
+from accel_harness.text import MIB, read_bounded
 
 GENERATED_COMMENT = "##"  # begins the comments that `harness known-failures` writes, and replaces
 FIXED = "FixedKnownFailure"  # stands as the error of a listed case that passed
-_COMMENT_START = re.compile(r"\s+#")
+FLAKY = "?"  # before an id: the case may pass or fail
+_COMMENT_START = re.compile(r"\s#")
+_HEADING = re.compile(rf"{GENERATED_COMMENT} ([\w.]+)(?: at (.+):\d+)?")
+_LARGEST = 64 * MIB
+_LONGEST_LINE = 10_000
 _MOST_WARNINGS = 10
 
 
@@ -29,6 +35,18 @@ class Entry:
     line: int
     comment: str = ""  # after the id
     comments_above: tuple[str, ...] = ()
+    is_flaky: bool = False
+    error: str | None = None  # the type in the heading that it stands under
+    file: str | None = None  # and the file
+
+    def why_unlike(self, raised: Raised) -> str | None:
+        """Say how a failure differs from the listed one. Lines move, so only the type and the file count."""
+        file = raised.location.rpartition(":")[0] if raised.location else None
+        if self.error is None or (raised.type, file) == (self.error, self.file):
+            return None
+        listed = f"{self.error} in {self.file}" if self.file else self.error
+        now = f"{raised.type} at {raised.location}" if raised.location else raised.type
+        return f"listed as a known failure for {listed}, but now fails with {now}"
 
 
 @dataclass(frozen=True)
@@ -94,7 +112,7 @@ class KnownFailures:
 def read_known_failures(root: Path, name: str) -> KnownFailures:
     """Read the file `name` in the declaration's folder. A file that does not exist yet lists nothing."""
     try:
-        text = (root / name).read_text(encoding="utf-8-sig")
+        text = read_bounded(root / name, _LARGEST).decode("utf-8-sig")
     except FileNotFoundError:
         return KnownFailures(root, name, exists=False)
     except UnicodeDecodeError:
@@ -105,23 +123,35 @@ def read_known_failures(root: Path, name: str) -> KnownFailures:
     entries: dict[str, Entry] = {}
     loose_comments: list[str] = []
     pending_comments: list[str] = []
-    for number, written in enumerate(text.split("\n"), start=1):
+    heading = None
+    for number, written in enumerate(re.split(r"\r\n?|\n", text), start=1):
         line = written.strip()
         if not line or line.startswith(f"{GENERATED_COMMENT} "):
-            if not entries:  # a heading for the whole file
+            # A cause's heading is its first comment, and holds until the next blank line.
+            heading = (heading or _HEADING.fullmatch(line)) if line else None
+            if not entries:  # these comments are about the whole file
                 loose_comments += pending_comments
                 pending_comments = []
         elif line.startswith("#"):
             pending_comments.append(line)
         else:
-            try:
-                case, comment = _split_line(line)
-            except ValueError:
-                raise HarnessError(f"{name}:{number}: a quoted id must be a JSON string: {line}") from None
+            case, comment = _read_line(line, f"{name}:{number}")
             if case not in entries:
-                entries[case] = Entry(case, number, comment, tuple(pending_comments))
+                cause = heading.groups() if heading else (None, None)
+                entries[case] = Entry(
+                    case, number, comment, tuple(pending_comments), line.startswith(FLAKY), *cause
+                )
                 pending_comments = []
     return KnownFailures(root, name, entries, (*loose_comments, *pending_comments))
+
+
+def _read_line(line: str, place: str) -> tuple[str, str]:
+    if len(line) > _LONGEST_LINE:
+        raise HarnessError(f"{place}: the line is longer than the limit of {_LONGEST_LINE} characters")
+    try:
+        return _split_line(line.removeprefix(FLAKY).lstrip())
+    except ValueError:
+        raise HarnessError(f"{place}: a quoted id must be a JSON string: {quoted(line)}") from None
 
 
 def listed_name(node: str, folder: str) -> str:
@@ -134,7 +164,7 @@ def listed_name(node: str, folder: str) -> str:
 
 def spell(case: str) -> str:
     """The id as a line of the file. The rare id that would be misread is quoted."""
-    is_plain = case.isprintable() and case == case.strip() and not case.startswith(("#", '"'))
+    is_plain = case.isprintable() and case == case.strip() and not case.startswith(("#", '"', FLAKY))
     if is_plain and _split_line(case)[0] == _split_line(f"{case}  # a comment")[0] == case:
         return case
     return json.dumps(case)
@@ -147,7 +177,7 @@ def _split_line(line: str) -> tuple[str, str]:
         return case, line[end:].strip()
     # A `#` in the path, or in the brackets of the parameters, belongs to the id.
     for match in _COMMENT_START.finditer(line, max(line.find("::"), 0)):
-        case, comment = line[: match.start()], line[match.start() :].strip()
+        case, comment = line[: match.start()].rstrip(), line[match.start() :].strip()
         parameters = case.partition("::")[2].partition("[")[2]
         if not parameters and not case.endswith("["):
             return _normalized(case), comment

@@ -13,7 +13,14 @@ from accel_harness.records.record import Result
 from accel_harness.text import one_line, shortened
 from accel_harness.triage.causes import Cause, Failure, find_causes
 from accel_harness.triage.failures import failure_of
-from accel_harness.triage.known_failures import FIXED, GENERATED_COMMENT, KnownFailures, listed_name, spell
+from accel_harness.triage.known_failures import (
+    FIXED,
+    FLAKY,
+    GENERATED_COMMENT,
+    KnownFailures,
+    listed_name,
+    spell,
+)
 
 WORKER_CRASH = "WorkerCrash"  # stands as the error of a case whose xdist worker died
 
@@ -38,7 +45,7 @@ class Revision:
     added: list[str]
     removed: list[str]  # they pass, or no longer exist
     kept: list[str]  # listed before, and not tried in these records
-    unsteady: list[str]  # listed, though they passed in another job
+    unsteady: list[str]  # newly marked with `?`, since they also passed on the backend
     unfinished: list[str]  # not listed, since a case that ends its run cannot be expected to
     in_teardown: list[str]  # not listed, since pytest has reported a pass by the time that they fail
 
@@ -50,16 +57,19 @@ def revise(old: KnownFailures, merged: Merged, backend: str, folders: Mapping[st
     """
     evidence = _gather(merged, backend, folders)
     failing = {failure.trial.case for failure in evidence.failures}
-    untried = [case for case in old.entries if case not in failing and case not in evidence.passed]
+    was_flaky = {case for case, entry in old.entries.items() if entry.is_flaky}
+    unsteady = (failing & evidence.passed) - was_flaky
+    mended = evidence.passed - was_flaky  # a pass does not show that a flake is mended
+    untried = [case for case in old.entries if case not in failing and case not in mended]
     kept = [case for case in untried if not _is_gone(case, old, merged, evidence, folders)]
     causes = find_causes(evidence.failures)
     return Revision(
-        text="\n".join(_lines(old, backend, causes, kept)) + "\n",
+        text="\n".join(_lines(old, backend, causes, kept, was_flaky | unsteady)) + "\n",
         causes=causes,
         added=sorted(failing - old.entries.keys()),
         removed=sorted(old.entries.keys() - failing - set(kept)),
         kept=kept,
-        unsteady=sorted(failing & evidence.passed),
+        unsteady=sorted(unsteady),
         unfinished=sorted(evidence.unfinished),
         in_teardown=sorted(evidence.in_teardown),
     )
@@ -110,7 +120,9 @@ def _is_gone(
     return False
 
 
-def _lines(old: KnownFailures, backend: str, causes: list[Cause], kept: list[str]) -> Iterator[str]:
+def _lines(
+    old: KnownFailures, backend: str, causes: list[Cause], kept: list[str], flaky: set[str]
+) -> Iterator[str]:
     yield _comment(f"These cases are expected to fail on {backend}. Remove a line once its case passes.")
     yield _comment(
         f"`harness known-failures DIR --backend {backend}` rewrites this file and its ## comments."
@@ -125,22 +137,23 @@ def _lines(old: KnownFailures, backend: str, causes: list[Cause], kept: list[str
             yield _comment(f"{cause.error} at {cause.location}" if cause.location else cause.error)
             if message := cause.example.message.strip():
                 yield _comment(shortened(message.partition("\n")[0], 200))
-            yield from _entries(old, cases)
+            yield from _entries(old, cases, flaky)
     if kept:
         yield ""
-        yield _comment("Listed earlier, and not run since")
-        yield from _entries(old, kept)
+        yield _comment("Listed earlier, and has not failed in these runs")
+        yield from _entries(old, kept, flaky)
 
 
-def _entries(old: KnownFailures, cases: list[str]) -> Iterator[str]:
+def _entries(old: KnownFailures, cases: list[str], flaky: set[str]) -> Iterator[str]:
     """Each case's line, with the comments that a person gave it."""
     for case in cases:
         entry = old.entries.get(case)
+        line = f"{FLAKY} {spell(case)}" if case in flaky else spell(case)
         if entry is None:
-            yield spell(case)
+            yield line
         else:
             yield from entry.comments_above
-            yield f"{spell(case)}  {entry.comment}".rstrip()
+            yield f"{line}  {entry.comment}".rstrip()
 
 
 def _comment(text: str) -> str:

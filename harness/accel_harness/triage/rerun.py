@@ -6,48 +6,80 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+from accel_harness.records.lines import Invocation
 
 _DOCTEST_ERRORS = ("DocTestFailure", "UnexpectedException", "MultipleDoctestFailures")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
-def rerun_command(
-    node: str,
-    *,
-    backend: str | None = None,
-    mode: str | None = None,
-    takeover: Sequence[str] = (),
-    folder: str = ".",
-    error: str = "",
-    known: bool = False,
-) -> str:
-    """The command for a node id, which is relative to `folder`. It is safe to print in a log.
+@dataclass(frozen=True)
+class Rerun:
+    """Makes the commands for one run's cases. All folders are relative to the repository."""
 
-    Give `mode` only if the run named it. `takeover` holds the arguments that the run took over, and
-    `error` the failure's type. For a `known` failure, the command shows the traceback.
-    """
-    words = ["pytest"]
-    if node.startswith(("-", "@")):  # pytest would read an option, or a file of options
-        words.append(f"./{node}")
-    elif node:
-        words.append(node)
-    words += _doctest_options(node, error)
-    if backend:
-        words += ["--harness-backends", backend]
-    if mode:
-        words += ["--harness-modes", mode]
-    for argument in takeover:
-        if argument == "device":
-            words.append("--harness-takeover")
-        else:
-            words += ["--harness-takeover-arg", argument]
-    if known:
-        words.append("--runxfail")
+    invocation: Invocation
+    package: str = "."  # which node ids are relative to
+    takeover: Sequence[str] = ()  # the arguments that the run took over
+    reader_is_in: str = "."  # the folder in which the command will be typed
 
-    command = " ".join(map(_quote, words))
-    if folder == ".":
-        return command
-    return f"cd {_quote(folder)} && {command}"
+    def command(
+        self,
+        node: str,
+        *,
+        backend: str | None = None,
+        mode: str | None = None,
+        error: str = "",
+        known: bool = False,
+    ) -> str:
+        """The command for a node id. It is safe to print in a log.
+
+        Give `mode` only if the run named it. `error` is the failure's type. For a `known` failure, the
+        command shows the traceback.
+        """
+        words = ["pytest"]
+        if node:
+            words.append(self._argument_for(node))
+        words += [each for each in _doctest_options(node, error) if each not in self.invocation.options]
+        if backend:
+            words += ["--harness-backends", backend]
+        if mode:
+            words += ["--harness-modes", mode]
+        for argument in self.takeover:
+            if argument == "device":
+                words.append("--harness-takeover")
+            else:
+                words += ["--harness-takeover-arg", argument]
+        words += self.invocation.options
+        if known:
+            words.append("--runxfail")
+
+        assignments = []
+        for name, value in self.invocation.env.items():
+            if _VARIABLE_NAME.fullmatch(name):
+                assignments.append(f"{name}={_quote(value)}")
+        command = " ".join([*assignments, *map(_quote, words)])
+        folder = _relative(self.invocation.folder, self.reader_is_in)
+        if folder == ".":
+            return command
+        return f"cd {_quote(_as_argument(folder))} && {command}"
+
+    def _argument_for(self, node: str) -> str:
+        path, separator, names = node.partition("::")
+        if self.package != self.invocation.folder:
+            path = _relative(f"{self.package}/{path}", self.invocation.folder)
+        return _as_argument(path) + separator + names
+
+
+def _relative(path: str, start: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{start}")
+
+
+def _as_argument(path: str) -> str:
+    if path.startswith(("-", "@")):  # which would be read as an option, or a file of options
+        return f"./{path}"
+    return path
 
 
 def _doctest_options(node: str, error: str) -> list[str]:

@@ -32,12 +32,12 @@ SUITE = """
 
 
 @pytest.mark.parametrize("mark", ["", "pytestmark = isolated"])
-def test_a_limit_skips_only_if_nothing_else_went_wrong(faked, mark):
+def test_a_limit_skips_unless_the_test_was_failing_already(faked, mark):
     faked.machine.add_plugin(BACKEND, backends={"npu": "Npu"})
     faked.declare('backends = "npu"')
     faked.tests(f"{SUITE}\n    {mark}")
     ran = faked.pytest("-rs")
-    assert ran.cases("skipped") == ["test_limit[npu]", "test_wrapped[npu]"]
-    assert ran.cases("failed") == ["test_finally[npu]", "test_assertion[npu]"]
+    assert ran.cases("skipped") == ["test_limit[npu]", "test_wrapped[npu]", "test_assertion[npu]"]
+    assert ran.cases("failed") == ["test_finally[npu]"]
     assert "npu has no such op" in ran.out
-    assert ran.out.count("NPUs round differently") == 2
+    assert ran.out.count("NPUs round differently") == 1

@@ -44,6 +44,7 @@ def break_on_cuda(project, *names):
         def place(device, name):
             if device.type == "cuda" and name in {names!r}:
                 raise RuntimeError("two devices")
+            __import__("torch").tensor([[1.0]], device)
     """
     project.write("lib.py", source)
 

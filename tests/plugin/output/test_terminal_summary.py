@@ -24,9 +24,14 @@ def gpu(faked):
     return faked
 
 
+def without_plugins(line):
+    """The tests load their plugins with -p, which the printed commands repeat."""
+    return re.sub(r" -p\w+", "", line)
+
+
 def causes_in(ran):
     """The lines from the heading of the causes to just before pytest's last."""
-    lines = [line.strip("= ") for line in ran.out.splitlines()]
+    lines = [without_plugins(line).strip("= ") for line in ran.out.splitlines()]
     [start] = [number for number, line in enumerate(lines) if re.match(r"\d+ failures? from", line)]
     return lines[start:-1]
 
@@ -64,7 +69,7 @@ def test_the_causes_come_last_and_are_those_of_the_report(gpu, options):
         "pytest 'test_it.py::test_other[cpu]' --harness-backends cpu",
     ]
     report = gpu.harness("report", "out").out.partition("\n\n")[0]
-    assert [line.strip(": ") for line in report.splitlines()] == found
+    assert [without_plugins(line).strip(": ") for line in report.splitlines()] == found
 
 
 def test_a_green_run_has_no_causes(gpu):
@@ -163,4 +168,4 @@ def test_the_command_works_from_the_folder_where_pytest_was_started(gpu):
     gpu.write("pytest.ini", "[pytest]")  # pytest 8.0 takes no root from a pyproject.toml without its table
     gpu.tests("@requires_cuda\ndef test_a(device): assert False", "tests/test_it.py")
     command = causes_in(gpu.pytest(cwd="tests"))[-1]
-    assert command == "cd .. && pytest 'tests/test_it.py::test_a[cuda]' --harness-backends cuda"
+    assert command == "pytest 'test_it.py::test_a[cuda]' --harness-backends cuda"

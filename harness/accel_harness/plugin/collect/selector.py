@@ -17,7 +17,9 @@ from accel_harness.plugin.fixtures import BackendName, DtypeName, ModeName
 from accel_harness.plugin.hookspecs import Selected
 from accel_harness.plugin.state import RunState
 from accel_harness.plugin.testcase import VARIANT
-from accel_harness.records.lines import CaseLine, Deselection
+from accel_harness.records.lines import CaseLine, Deselection, NeverRuns
+
+_NO_PARAMETERS = "got empty parameter set"  # how the reason starts in the mark of pytest's placeholder
 
 
 class Selector:
@@ -42,13 +44,17 @@ class Selector:
         self._backend_mark = functools.cache(mark_names.of_backend)
         self._marks_when_labelled: dict[pytest.Item, int] = {}
         self._left_out: dict[pytest.Item, Deselection] = {}
+        self._never_runs: dict[pytest.Item, NeverRuns] = {}
         self._emptied_by_harness = False
 
     def label(self, items: list[pytest.Item]) -> None:
         """Give each case the mark of its backend."""
-        inherited_from = functools.cache(_marks_of)
         for item in items:
-            self._bind(item, [*item.own_markers, *inherited_from(item.parent)])
+            marks = list(item.iter_markers())
+            self._bind(item, marks)
+            # A skip mark that a hook adds after this depends on something, such as an option.
+            if why := _why_it_never_runs(marks):
+                self._never_runs[item] = why
             if case := self._state.cases.get(item):
                 for name in case.backends:
                     item.add_marker(self._backend_mark(name))
@@ -122,9 +128,10 @@ class Selector:
 
     def _line_for(self, item: pytest.Item) -> CaseLine:
         deselected = self._left_out.get(item)
+        never_runs = self._never_runs.get(item)
         if case := self._state.cases.get(item):
-            return CaseLine(item.nodeid, case.backends, case.mode, deselected)
-        return CaseLine(item.nodeid, deselected=deselected)
+            return CaseLine(item.nodeid, case.backends, case.mode, deselected, never_runs)
+        return CaseLine(item.nodeid, deselected=deselected, never_runs=never_runs)
 
     def _point_out_unread_declarations(self, items: list[pytest.Item]) -> None:
         """A run has one declaration. Say so if some of its cases lie beside another."""
@@ -153,8 +160,14 @@ class EmptySelection:
             session.exitstatus = pytest.ExitCode.OK
 
 
-def _marks_of(collector: pytest.Collector) -> list[pytest.Mark]:
-    return list(collector.iter_markers())
+def _why_it_never_runs(marks: Iterable[pytest.Mark]) -> NeverRuns | None:
+    why = None
+    for mark in marks:
+        if mark.name in ("skip", "xfail") and str(mark.kwargs.get("reason")).startswith(_NO_PARAMETERS):
+            return NeverRuns.NO_PARAMETERS
+        if mark.name == "skip":
+            why = NeverRuns.SKIP_MARK
+    return why
 
 
 def _variant_in_parameters(item: pytest.Item) -> Variant:

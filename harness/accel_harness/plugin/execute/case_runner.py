@@ -14,11 +14,11 @@ from accel_harness.hardware.facts import Reason, ReasonCode
 from accel_harness.hardware.registry import load_backend
 from accel_harness.plugin import report_notes
 from accel_harness.plugin.execute.error_sites import ErrorSites
+from accel_harness.plugin.execute.incident_judge import IncidentJudge
 from accel_harness.plugin.execute.running_case import Guard, RunningCase
 from accel_harness.plugin.execute.suppressor import suppress
 from accel_harness.plugin.rank import Rank
 from accel_harness.plugin.state import RunState
-from accel_harness.runtime.limit_chain import limit_behind
 
 
 class CaseRunner:
@@ -35,12 +35,14 @@ class CaseRunner:
         state: RunState,
         guards: Sequence[Guard],
         error_sites: ErrorSites,
+        judge: IncidentJudge,
         rank: Rank | None,
     ) -> None:
         self._config = config
         self._state = state
         self._guards = guards
         self._error_sites = error_sites
+        self._judge = judge
         self._rank = rank
         name = state.grid.plain_test_backend
         self._plain_test_backend = state.grid.backends.get(name) or load_backend(name)
@@ -78,10 +80,11 @@ class CaseRunner:
         if decision and decision.backend:
             report_notes.note_case(report, decision.backend, self._state.cases[item].mode)
         error = call.excinfo.value if call.excinfo else None
-        if self._running:
-            self._follow(self._running, report, error)
         if error and report.failed:
             report_notes.note_raised(report, self._error_sites.describe(error))
+        self._judge.judge(item, self._running, report, error)
+        if self._running:
+            self._follow(self._running, report, error)
         return report
 
     def pytest_sessionfinish(self) -> None:
@@ -108,8 +111,6 @@ class CaseRunner:
             if running.broken_device:
                 report_notes.note_broken_device(report, running.broken_device)
             return
-        if error and report.failed and (limit := limit_behind(error, running.backend.explain_limit)):
-            _skip_at_limit(report, limit)
         if report.failed and running.backend.failure_note:
             report_notes.add_section(report, running.backend.name, running.backend.failure_note)
         running.passed = report.passed and report.when == "call"
@@ -127,10 +128,3 @@ class CaseRunner:
         decision = Decision(None, reasons=((name, Reason(ReasonCode.PROBE_FAILED, why)),))
         self._state.decisions[running.item] = decision
         suppress(decision)
-
-
-def _skip_at_limit(report: pytest.TestReport, limit: str) -> None:
-    path, line, _ = report.location
-    report.outcome = "skipped"
-    report.longrepr = (path, (line or 0) + 1, f"Skipped: {limit}")
-    report_notes.note_at_limit(report)

@@ -32,7 +32,7 @@ class ErrorSites:
         """The error's type, the first line of its message, and where the project's code met it."""
         if doctest := failed_example(error):
             return self._describe_doctest(doctest)
-        return Raised(type(error).__name__, _first_line(_message(error)), self._deepest_own(_places(error)))
+        return Raised(type(error).__name__, _first_line(_message(error)), self.deepest_own(_places(error)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
@@ -46,11 +46,12 @@ class ErrorSites:
     def _describe_doctest(self, doctest: FailedExample) -> Raised:
         """The example counts as the outermost line. An error that it raised joins that error's cause."""
         if doctest.raised is None:
-            return Raised("DocTestFailure", _first_line(doctest.mismatch), self._deepest_own(doctest.places))
+            return Raised("DocTestFailure", _first_line(doctest.mismatch), self.deepest_own(doctest.places))
         raised = self.describe(doctest.raised)
-        return Raised(raised.type, raised.message, raised.location or self._deepest_own(doctest.places))
+        return Raised(raised.type, raised.message, raised.location or self.deepest_own(doctest.places))
 
-    def _deepest_own(self, places: Iterable[tuple[str, int]]) -> str | None:
+    def deepest_own(self, places: Iterable[tuple[str, int]]) -> str | None:
+        """The last of these files and lines that is the project's own, as "path:line"."""
         location = None
         for file, line in places:
             if name := self._own_name(file):

@@ -63,15 +63,19 @@ class ExpectedFailures:
         report = yield
         if item not in self._entries:
             return report
+        known, entry = self._entries[item]
+        has_passed = report.passed and report.when == "call" and not self._is_in_test and not self._has_failed
         # A failure in teardown alone comes too late: the call has been reported as one that passes now.
-        if report.failed and (report.when != "teardown" or self._has_failed):
+        if report.failed and (report.when != "teardown" or self._has_failed or entry.is_flaky):
+            raised = report_notes.raised_of(report)
+            if not self._has_failed and (difference := entry.why_unlike(raised)):
+                report_notes.note_notice(report, difference)
             self._has_failed = True
-            report_notes.note_raised(report, report_notes.raised_of(report))
+            report_notes.note_raised(report, raised)
             report_notes.note_known_failure(report)
             report.outcome = "skipped"
             report.wasxfail = "a known failure"
-        elif report.passed and report.when == "call" and not self._is_in_test and not self._has_failed:
-            known, entry = self._entries[item]
+        elif has_passed and not entry.is_flaky:
             message = known.fixed_message(entry)
             report_notes.note_raised(report, Raised(FIXED, message, None))
             report_notes.note_known_failure(report)

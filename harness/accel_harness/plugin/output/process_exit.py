@@ -6,6 +6,7 @@ import ctypes
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,20 +30,33 @@ def record_clean_exit(record: Path, status: int) -> bool:
     return True
 
 
-def record_abrupt_exit(record: Path) -> None:
-    """From now on, add the status of an `os._exit` to the record. Some suites end that way on purpose."""
+def before_abrupt_exit(action: Callable[[int], object]) -> Callable[[], None]:
+    """Have `os._exit` call this first, with its status. Returns the way to undo that.
+
+    Some suites end that way on purpose, and so does pytest-timeout when a test hangs.
+    """
     real_exit = os._exit
     own_pid = os.getpid()
 
-    def exit_with_record(status: int) -> NoReturn:
+    def exit_after_action(status: int) -> NoReturn:
         try:
             if os.getpid() == own_pid:  # and not a fork of it
-                with record.open("ab") as file:
-                    file.write(_encoded(status))
+                action(status)
         finally:
             real_exit(status)
 
-    os._exit = exit_with_record
+    def undo() -> None:
+        if os._exit is exit_after_action:
+            os._exit = real_exit
+
+    os._exit = exit_after_action
+    return undo
+
+
+def append_status(record: Path, status: int) -> None:
+    """Add the final status to a record, which may have been closed."""
+    with record.open("ab") as file:
+        file.write(_encoded(status))
 
 
 def _encoded(status: int) -> bytes:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
+import os
+import time
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING
 
@@ -10,15 +14,28 @@ import pytest
 
 from accel_harness.cases.shard import fingerprint
 from accel_harness.errors import HarnessError
-from accel_harness.plugin import pytest_compat
+from accel_harness.plugin import pytest_compat, report_notes
 from accel_harness.plugin.hookspecs import Selected
 from accel_harness.plugin.output import process_exit
-from accel_harness.plugin.output.command_line import describe_selection
-from accel_harness.plugin.output.result_lines import collect_line, result_line
+from accel_harness.plugin.output.command_line import CommandLine
+from accel_harness.plugin.output.narrowing import is_narrowed
+from accel_harness.plugin.output.result_lines import ResultLines
+from accel_harness.plugin.output.stack_dumps import RECORD_VARIABLE, StackDump
+from accel_harness.plugin.startup import set_variable
 from accel_harness.plugin.state import RunState
 from accel_harness.records import coverage_compat
 from accel_harness.records.checkout import Checkout, digest
-from accel_harness.records.lines import ExitLine, HardwareLine, Head, Line, Shard
+from accel_harness.records.identity import WorkingTree
+from accel_harness.records.lines import (
+    DisturbedLine,
+    ExitLine,
+    HardwareLine,
+    Head,
+    Line,
+    NoticeLine,
+    Shard,
+    StartLine,
+)
 from accel_harness.records.snapshot import snapshot
 from accel_harness.records.writer import RecordWriter, new_head
 from accel_harness.text import one_line
@@ -31,14 +48,20 @@ class Recorder:
     """Writes one record, in the main process only.
 
     The head is written as the session starts, the hardware and the cases once they are selected, and each
-    result after its teardown. Coverage and a provisional exit status follow as the session finishes. The
-    final status comes only as the process ends.
+    case again as it starts and after its teardown. Coverage and a provisional exit status follow as the
+    session finishes. The final status comes only as the process ends. Secrets are masked on the way.
     """
 
-    def __init__(self, config: pytest.Config, state: RunState) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, command_line: CommandLine) -> None:
         self._config = config
         self._state = state
+        self._command_line = command_line
+        self._redactor = command_line.redactor
+        self._lines = ResultLines(self._redactor, state.grid.plain_test_backend)
+        self._stack_dump: StackDump | None = None
         self._checkout = Checkout.around(config.rootpath)
+        self._began = time.time()
+        self._moves_of_head = self._checkout.moves_of_head()
         self._writer: RecordWriter | None = None
         self._has_hardware = False
         self._ends_with_pytest = pytest_compat.ends_with_pytest()
@@ -53,22 +76,38 @@ class Recorder:
             self._writer = RecordWriter(self._state.options.out, self._head())
         except HarnessError as error:
             raise pytest.UsageError(f"--harness-out: {error}") from None
+        with contextlib.suppress(OSError):  # the record will have the same trouble, and say so
+            dump = self._stack_dump = StackDump(self._writer.path, "main", self._checkout)
+            self._config.add_cleanup(dump.close)
+            self._config.add_cleanup(process_exit.before_abrupt_exit(lambda status: self._dump_if_running()))
+        set_variable(self._config, RECORD_VARIABLE, str(self._writer.path))
         return (yield)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._write(collect_line(report))
+            self._write(self._lines.for_collector(report))
 
     def pytest_harness_selected(self, selected: Selected) -> None:
         self._write_hardware()
-        self._write(*selected.lines)
+        self._redactor.learn_variables(os.environ)  # a conftest may have read a .env file
+        self._write(*(line._replace(id=self._redactor.mask_id(line.id)) for line in selected.lines))
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._write(StartLine(self._redactor.mask_id(nodeid)))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if self._stack_dump and excinfo.type is KeyboardInterrupt:
+            self._stack_dump.write_interrupted(excinfo.tb)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         key = (report.nodeid, getattr(report, "node", None))
         outcome: str = report.outcome
         if outcome == "rerun":  # pytest-rerunfailures starts over
             self._running.pop(key, None)
+            self._write(self._lines.for_retry(report))
             return
+        if text := report_notes.notice_of(report):
+            self._write(NoticeLine(self._redactor.mask_id(report.nodeid), self._redactor.mask(text)))
         self._running.setdefault(key, []).append(report)
         if report.when not in ("setup", "call"):  # teardown, or xdist's report of a crashed worker
             self._write_result(self._running.pop(key))
@@ -84,11 +123,14 @@ class Recorder:
         for reports in self._running.values():  # interrupted before teardown
             self._write_result(reports)
         self._write_coverage(self._writer)
+        self._write_disturbance()
+        if not self._writer.path.exists():
+            self._writer.failure = f"{self._writer.path} was deleted during the run"
         self._write(ExitLine(int(session.exitstatus), final=False))
         if self._writer.failure:
             session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
         elif self._ends_with_pytest:
-            process_exit.record_abrupt_exit(self._writer.path)
+            process_exit.before_abrupt_exit(functools.partial(process_exit.append_status, self._writer.path))
 
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> None:
         if self._writer is None:
@@ -120,8 +162,15 @@ class Recorder:
             named_modes=options.modes,
             takeover=options.takeover,
             shard=shard,
-            selection=describe_selection(self._config),
+            selection=self._command_line.selection(),
+            whole_files=self._command_line.lists_whole_files(),
+            narrowed=is_narrowed(self._config, grid.config),
+            invocation=self._command_line.invocation(self._checkout),
         )
+
+    def _dump_if_running(self) -> None:
+        if self._stack_dump and self._running:
+            self._stack_dump.write_now()
 
     def _write_hardware(self) -> None:
         if not self._has_hardware:
@@ -129,8 +178,15 @@ class Recorder:
             self._write(HardwareLine(self._state.hardware))
 
     def _write_result(self, reports: list[pytest.TestReport]) -> None:
-        if line := result_line(reports, self._state.grid.plain_test_backend):
+        if line := self._lines.for_case(reports):
             self._write(line)
+
+    def _write_disturbance(self) -> None:
+        """After a switch to another branch and back, the files are as they were, but the run saw both."""
+        if self._checkout.moves_of_head() == self._moves_of_head:
+            return
+        if file := WorkingTree(self._checkout).touched_since(self._began):
+            self._write(DisturbedLine(file))
 
     def _write_coverage(self, writer: RecordWriter) -> None:
         config = self._config

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import functools
 from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +11,14 @@ import pytest
 
 from accel_harness.plugin import report_notes
 from accel_harness.plugin.header import header_lines
+from accel_harness.plugin.output.command_line import CommandLine
 from accel_harness.plugin.report_notes import Report
 from accel_harness.plugin.state import RunState
+from accel_harness.records.checkout import Checkout
 from accel_harness.reports import cause_lines, pytest_lines
 from accel_harness.text import one_line
 from accel_harness.triage.causes import Cause, Failure, Trial, find_causes
-from accel_harness.triage.rerun import rerun_command
+from accel_harness.triage.rerun import Rerun
 
 if TYPE_CHECKING:
     from pytest import TerminalReporter  # noqa: PT013
@@ -31,9 +33,11 @@ class TerminalSummary:
     pytest's own list of them cannot bury them.
     """
 
-    def __init__(self, config: pytest.Config, state: RunState) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, command_line: CommandLine) -> None:
         self._config = config
         self._state = state
+        self._command_line = command_line
+        self._rerun = functools.cache(self._make_rerun)
         self._notices: dict[str, None] = {}  # in order, and each once however many workers say it
 
     @pytest.hookimpl(optionalhook=True)
@@ -55,7 +59,8 @@ class TerminalSummary:
         self._write_causes(terminalreporter)
         for notice in _broken_devices(terminalreporter):
             terminalreporter.line(one_line(f"harness: {notice}, so its process ran no more tests"), red=True)
-        for notice in self._notices:
+        flaky = self._flaky(terminalreporter)
+        for notice in (*_notices_of_cases(terminalreporter), *flaky, *self._notices):
             terminalreporter.line(one_line(f"harness: {notice}"), yellow=True)
 
     def _write_suppressed(self, terminal: TerminalReporter) -> None:
@@ -78,6 +83,16 @@ class TerminalSummary:
             for line in cause_lines.describe(causes):
                 terminal.line(line)
 
+    def _flaky(self, terminal: TerminalReporter) -> list[str]:
+        """A line for each cause of a failure after which pytest-rerunfailures got a pass."""
+        if not terminal.stats.get("rerun"):
+            return []
+        passed = {report.nodeid for report in terminal.stats.get("passed", [])}
+        causes = self._causes((report for report in terminal.stats["rerun"] if report.nodeid in passed), ())
+        return [
+            f"flaky: {pytest_lines.first_and_rest(each.cases)}: {cause_lines.title(each)}" for each in causes
+        ]
+
     def _causes(self, failed: Iterable[Report], passed: Iterable[Report]) -> list[Cause]:
         failures: dict[str, Failure] = {}
         for report in failed:
@@ -91,18 +106,26 @@ class TerminalSummary:
         trial = self._trial(report)
         options = self._state.options
         backend = report_notes.backend_of(report)
-        if backend is None and trial.backend in options.backends:  # a plain test
+        if isinstance(report, pytest.CollectReport):
+            backend = ",".join(options.backends)
+        elif backend is None and trial.backend in options.backends:  # a plain test
             backend = trial.backend
-        folder = os.path.relpath(self._config.rootpath, self._config.invocation_params.dir)
-        command = rerun_command(
-            report.nodeid,
+        command = self._rerun().command(
+            self._command_line.redactor.mask_id(report.nodeid),
             backend=backend,
             mode=trial.mode if trial.mode in options.modes else None,
-            takeover=options.takeover,
-            folder=Path(folder).as_posix(),
             error=raised.type,
         )
         return Failure(trial, raised.type, raised.message, raised.location, command)
+
+    def _make_rerun(self) -> Rerun:
+        checkout = Checkout.around(self._config.rootpath)
+        start = self._config.invocation_params.dir
+        if checkout.relative(start) is None:
+            checkout = Checkout(Path(start.resolve().anchor))  # so that the command works from here
+        invocation = self._command_line.invocation(checkout)
+        package = checkout.relative(self._config.rootpath) or "."
+        return Rerun(invocation, package, self._state.options.takeover, reader_is_in=invocation.folder)
 
     def _trial(self, report: Report) -> Trial:
         if isinstance(report, pytest.CollectReport):
@@ -110,6 +133,14 @@ class TerminalSummary:
         if backend := report_notes.backend_of(report):
             return Trial(report.nodeid, backend, report_notes.mode_of(report) or "")
         return Trial(report.nodeid, self._state.grid.plain_test_backend, is_plain=True)
+
+
+def _notices_of_cases(terminal: TerminalReporter) -> list[str]:
+    cases: dict[str, list[str]] = {}
+    for report in terminal.stats.get("xfailed", []):
+        if text := report_notes.notice_of(report):
+            cases.setdefault(text, []).append(report.nodeid)
+    return [f"{pytest_lines.first_and_rest(names)}: {text}" for text, names in cases.items()]
 
 
 def _broken_devices(terminal: TerminalReporter) -> list[str]:

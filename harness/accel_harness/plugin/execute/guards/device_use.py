@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from accel_harness.plugin.execute.running_case import RunningCase
-from accel_harness.runtime.allocations import allocated_since, allocation_count
+from accel_harness.runtime.allocations import allocated_since, allocation_count, has_other_gpu_library
 
 
 class DeviceUseGuard:
@@ -24,3 +24,6 @@ class DeviceUseGuard:
             yield
         finally:
             running.allocated = allocated_since(device_type, count_before)
+            # Only torch can reach a simulated device.
+            if running.allocated is False and running.backend.real and has_other_gpu_library():
+                running.allocated = None

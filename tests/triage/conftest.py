@@ -1,0 +1,1 @@
+from support.pipeline import ci  # noqa: F401
