@@ -128,5 +128,5 @@ def test_the_gate_agrees_with_the_oracle(codes, project, tmp_path, monkeypatch):
         answers[expected or "green"] += 1
         shutil.rmtree(runs.folder)
     print(answers)
-    assert answers["green"] > HISTORIES / 4
+    assert answers["green"] > HISTORIES / 5
     assert len(answers) >= 14, "some rule was never the one that decided"

@@ -71,7 +71,7 @@ class LostTests:
 
         if now and (results := results_by_backend(now).get(backend)):
             return results[0].text or describe_reasons(results[0].reasons)
-        if any(node in run.cases for run in runs):
+        if now and any(node in run.cases for run in runs):
             return "its backend's jobs collect it, and none selects it"
         if now is None and not self._still_exists(package, node):
             return None

@@ -136,9 +136,11 @@ def _as_worker(config: pytest.Config, options: Options, grid: Grid) -> tuple[Run
     from accel_harness.plugin.xdist import worker
 
     channel = config.stash[CHANNEL]
-    briefing = worker.read_briefing(config)
-    state = RunState(options, grid, worker.take_seat(config, channel, briefing), briefing.durations)
-    parts: list[object] = [worker.Worker(state, channel, briefing)]
+    worker_input = worker.read_worker_input(config)
+    state = RunState(
+        options, grid, worker.request_role(config, channel, worker_input), worker_input.durations
+    )
+    parts: list[object] = [worker.Worker(state, channel, worker_input)]
     if _records(config):
         from accel_harness.plugin.output.stack_dumps import WorkerStackDump
 

@@ -111,7 +111,7 @@ def _choose_without_git(records: Sequence[Record], checkout: Checkout) -> Choice
     named = commit_named_by_ci()
     if named in commits:
         return choose_for_commit(records, checkout, str(named))
-    choice = Choice()
+    choice = _choose_by_sources(records, checkout)
     listed = ", ".join(commit[:10] for commit in commits)
     if named and commits:
         choice.problems.append(f"CI is running {named[:10]}, but the records are of {listed}; run the tests")
@@ -120,7 +120,11 @@ def _choose_without_git(records: Sequence[Record], checkout: Checkout) -> Choice
             f"the records are of several commits ({listed}), and git knows no checkout here; "
             "choose one with --commit"
         )
+    return choice
 
+
+def _choose_by_sources(records: Sequence[Record], checkout: Checkout) -> Choice:
+    choice = Choice()
     sources = None
     if any(record.head.sources for record in records):
         sources = fingerprint_sources(checkout.root)

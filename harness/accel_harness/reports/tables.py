@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -12,7 +12,6 @@ from rich.text import Text
 
 from accel_harness.coverage.cobertura import Figure
 from accel_harness.coverage.figures import MergedCoverage
-from accel_harness.hardware.facts import Detection
 from accel_harness.reports import wording
 from accel_harness.text import counted, line_ranges, one_line
 
@@ -41,15 +40,6 @@ def lines(
 def show(headings: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: Sequence[int] = ()) -> None:
     """Print a table."""
     print("\n".join(lines(headings, rows, numeric=numeric)))
-
-
-def hardware(found: Mapping[str, Detection]) -> None:
-    """Print each backend's state."""
-    rows = []
-    for name, detection in found.items():
-        state = detection.reason.code if detection.reason else "usable"
-        rows.append((name, state, detection.detail))
-    show(("backend", "state", "detail"), rows)
 
 
 def coverage(merged: MergedCoverage, *, everything: bool = False) -> None:

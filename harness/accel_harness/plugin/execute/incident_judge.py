@@ -14,8 +14,8 @@ from traceback import StackSummary
 
 import pytest
 
-from accel_harness.incidents import Incident, Journal, Kind, is_failure
 from accel_harness.hardware.backend import Backend
+from accel_harness.incidents import Incident, Journal, Kind, is_failure
 from accel_harness.plugin import pytest_compat, report_notes
 from accel_harness.plugin.execute.error_sites import ErrorSites
 from accel_harness.plugin.execute.running_case import RunningCase

@@ -94,6 +94,3 @@ class Worker:
         if any(name and hardware[name].usable for name, _ in decision.reasons):
             return Ability.HAS_THE_BACKEND
         return Ability.CANNOT_RUN
-
-
-read_briefing, take_seat = read_worker_input, request_role
