@@ -85,6 +85,3 @@ def spellings(config: Config, axes: MatrixPoint, axis: str) -> Sequence[str]:
 def fits(pattern: str, values: Sequence[str]) -> bool:
     """Whether one of the values is the pattern, in any case. `*` in it stands for any text."""
     return any(matches_wildcards(pattern.lower(), value.lower()) for value in values)
-
-
-Axes = MatrixPoint

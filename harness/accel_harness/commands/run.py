@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from accel_harness.ci.axes import Axes, packages
+from accel_harness.ci.axes import MatrixPoint, packages
 from accel_harness.ci.jobs import Job, every_job
 from accel_harness.commands import foreground
 from accel_harness.commands.incident_summary import summarize
@@ -84,7 +84,7 @@ def _settings_without_a_job(config: Config, backend: str) -> JobSettings:
     around = [folder for folder in packages(config) if here.is_relative_to((config.root / folder).resolve())]
     package = max(around, key=lambda folder: len(Path(folder).parts), default=".")
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return selection.select(config, Axes(backend, package, python), ()).settings
+    return selection.select(config, MatrixPoint(backend, package, python), ()).settings
 
 
 def _put_environment_on_path() -> None:
