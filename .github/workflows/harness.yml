@@ -1,5 +1,5 @@
 # Written by `harness init` from [tool.harness]. Change that, and run it again.
-# Fingerprint: b28758fd8aeba769
+# Fingerprint: ba1ece8667c2df92
 name: Tests
 
 on:
@@ -183,7 +183,7 @@ jobs:
         run: |
           baseline=()
           if [ -d harness-base ]; then
-            baseline=()
+            baseline=(--baseline harness-base)
           else
             echo "::notice::There is no baseline, so this run cannot tell whether a test has stopped running."
           fi

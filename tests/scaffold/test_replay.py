@@ -10,7 +10,7 @@ from accel_harness.config.declaration import load_config
 from accel_harness.scaffold import workflow
 from support.actions import WORKFLOW, Replay
 from support.codecov import CLI
-from support.events import REPO, merge_group, pull_request, push
+from support.events import REPO, SCHEDULE, merge_group, pull_request, push
 
 PYPROJECT = """
 [project]
@@ -167,6 +167,48 @@ REPORTING = [MERGE, PATCH, UPLOAD]
 def passes(replay):
     run_all(replay)
     return replay.verdict(without=REPORTING)
+
+
+def test_a_lost_test_stays_red_until_it_runs_again(origin, tmp_path):
+    skipping = "import pytest\ndef test_optional(): pytest.importorskip('absent')"
+    origin.write("tests/test_optional.py", skipping)
+    older = adopt(origin, HARNESS)
+    first = Replay(origin, tmp_path / "first", "push", push())
+    assert passes(first), first.log
+    assert "There is no baseline" in first.log
+
+    origin.write("tests/test_optional.py", "def test_optional(): pass")
+    before = origin.commit()
+    assert passes(Replay(origin, tmp_path / "runs", "push", push() | {"before": older}))
+
+    # The red run does not become the baseline, so the next one is red too.
+    origin.write("tests/test_optional.py", skipping)
+    for name in ("loses", "next"):
+        after = origin.commit()
+        replay = Replay(origin, tmp_path / name, "push", push() | {"before": before})
+        assert not passes(replay)
+        assert "test_optional" in replay.log
+        before = after
+
+    # A pull request from before the test first ran has lost nothing.
+    origin.git("checkout", "-qb", "old", older)
+    pull = Replay(origin, tmp_path / "pull", "pull_request", pull_request(head=origin.commit(), base=before))
+    assert passes(pull), pull.log
+
+
+def test_a_scheduled_run_is_compared_with_the_last_of_its_kind(origin, tmp_path):
+    """Pushes never run this job, so their records cannot show what it has lost."""
+    night = 'ci.include = { name = "night", when = "schedule", env.NIGHT = "1" }'
+    test = "import os, pytest\n@pytest.mark.skipif({!r} not in os.environ, reason='')\ndef test_slow(): pass"
+    origin.write("tests/test_slow.py", test.format("NIGHT"))
+    adopt(origin, HARNESS + night)
+    assert passes(Replay(origin, tmp_path / "first", "schedule", SCHEDULE))
+    origin.write("tests/test_slow.py", test.format("MISSPELT"))
+    origin.commit()
+    assert passes(Replay(origin, tmp_path / "push", "push", push()))
+    second = Replay(origin, tmp_path / "second", "schedule", SCHEDULE)
+    assert not passes(second)
+    assert "test_slow" in second.log
 
 
 def test_another_label_does_not_hide_the_failure_of_a_forks_labelled_job(origin, tmp_path):
