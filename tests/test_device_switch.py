@@ -2,6 +2,7 @@ import pytest
 
 from accel_harness.config.declaration import load_config
 from accel_harness.device_switch import advice, find_switches, sure_switch
+from support.machine import T4
 
 OPTION = """
     import os
@@ -34,7 +35,7 @@ def addoption(arguments):
 
 def lines_to_add(text):
     """What stands between the advice's first and last blank line."""
-    return text.partition("\n\n")[2].rpartition("\n\n" if "yourself" in text else "\n")[0] + "\n"
+    return text.partition("\n\n")[2].rpartition("\n\n")[0] + "\n"
 
 
 @pytest.mark.parametrize(
@@ -81,6 +82,13 @@ def test_two_switches_leave_a_doubt_and_both_are_named(project):
     assert "the environment variable TEST_DEVICE (tests/settings.py:5)" in text
 
 
+def test_sim_is_reached_only_through_the_fixture(project):
+    project.write("conftest.py", OPTION)
+    text = advice(load_config(project.path), "sim")
+    assert "--device" not in text
+    assert "take sim out of `backends`" in text
+
+
 def test_a_switch_that_cannot_name_the_device_is_not_offered(project):
     project.write("tests/settings.py", VARIABLE)
     assert advice(load_config(project.path), "mps").startswith("No switch")
@@ -100,7 +108,7 @@ def test_the_lines_set_the_switch_for_gpu_jobs_alone_and_keep_other_arguments(pr
         f'backends = ["cpu", "simcuda", "cuda"]\n[tool.harness.ci]\nargs = "-x"\n{overrides}\n'
     )
     text = advice(load_config(project.path), "simcuda")
-    assert text.endswith("pytest --harness-backends simcuda --device=cuda")
+    assert "pytest --harness-backends simcuda --device=cuda\n" in text
     if "the list `override`" in text:
         path.write_text(path.read_text().replace("},\n]", "},\n" + lines_to_add(text) + "]"))
     else:
@@ -112,8 +120,10 @@ def test_the_lines_set_the_switch_for_gpu_jobs_alone_and_keep_other_arguments(pr
     assert "The declaration sets it" in advice(config, "simcuda")
 
 
-@pytest.mark.parametrize("backend", ["cpu", "sim"])
-def test_the_recipe_for_a_class_attribute_acts_only_on_its_backend(project, backend):
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_the_recipe_for_a_class_attribute_acts_only_on_its_backend(faked, backend):
+    project = faked
+    project.machine.nvidia(T4)
     project.write("tests/base.py", ATTRIBUTE)
     conftest = project.write(
         "tests/conftest.py", "def pytest_configure(config):\n    config.was_configured = 1\n"
@@ -128,7 +138,7 @@ def test_the_recipe_for_a_class_attribute_acts_only_on_its_backend(project, back
             assert BaseTest.device == {backend!r}
         """,
     )
-    text = advice(load_config(project.path), "sim")
+    text = advice(load_config(project.path), "cuda")
     assert "add this to tests/conftest.py" in text
     conftest.write_text(conftest.read_text() + lines_to_add(text))
     assert "1 passed" in project.pytest("--harness-backends", backend).passed().closing_line

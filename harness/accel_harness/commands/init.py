@@ -11,7 +11,7 @@ from accel_harness.ci.plan import plan
 from accel_harness.ci.remarks import remarks
 from accel_harness.commands.output import print_json, say, write_file
 from accel_harness.config.declaration import Config, load_config, parse_config
-from accel_harness.device_switch import advice, sure_switch
+from accel_harness.device_switch import steps_to_set, sure_switch
 from accel_harness.hardware.registry import lookup_backend
 from accel_harness.records.checkout import Checkout
 from accel_harness.scaffold import codecov, declaration, gitignore, noxfile, workflow
@@ -113,8 +113,8 @@ def _print_switches(config: Config, layout: Layout) -> None:
     for package in layout.packages:
         if switch := sure_switch(package.switches):
             print(f"An `override` sets the suite's {switch.kind.value} {switch.name} for the GPU jobs.")
-        elif any(switch.value_for("cuda") for switch in package.switches):
-            print(f"\n{advice(config, simulated_or_real, package.folder).rstrip()}")
+        elif steps := steps_to_set(config, package.switches, simulated_or_real, package.folder):
+            print(f"\n{steps.rstrip()}")
 
 
 def _print_next_steps(config: Config, layout: Layout | None) -> None:

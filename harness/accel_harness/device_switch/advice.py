@@ -24,6 +24,13 @@ If it has one, set it with `args` or `env`, in a [[tool.harness.ci.override]] th
 If it has none, let tests take the harness's `device` fixture.
 If they need no accelerator, take {backend} out of `backends` in [tool.harness]."""
 
+_FIXTURE_ONLY = """\
+{backend} runs only the tests that take the harness's `device` fixture.
+Let some take it, or pass --harness-takeover if the suite has a `device` of its own.
+Otherwise, take {backend} out of `backends` in [tool.harness]."""
+
+_ALREADY_SET = "If this run had it set already, these tests do not use it: take {backend} out of `backends`."
+
 # `specname` lets the hook stand beside a `pytest_configure` that the conftest has already.
 _RECIPE = """\
 import os
@@ -41,15 +48,24 @@ def pytest_configure_device(config):
 
 
 def advice(config: Config, backend: str, package: str = ".") -> str:
-    """Several lines that say how to get the suite onto this backend's device. Print them without wrapping.
+    """What to tell a user whose run did not use this backend's device. Print it without wrapping.
 
     `package` is the suite's folder, relative to `config.root`.
     """
-    device_type = _device_type(backend)
-    switches = [each for each in find_switches(config.root / package) if each.value_for(device_type)]
-    if not switches:
+    if not _class_attribute(backend, "gpu", True):
+        return _FIXTURE_ONLY.format(backend=backend)
+    steps = steps_to_set(config, find_switches(config.root / package), backend, package)
+    if not steps:
         return _GENERAL.format(backend=backend)
-    switch, *others = switches
+    return f"{steps}\n{_ALREADY_SET.format(backend=backend)}"
+
+
+def steps_to_set(config: Config, switches: Sequence[DeviceSwitch], backend: str, package: str = ".") -> str:
+    """How to set the likeliest of the switches for this backend. Empty if none can name its device."""
+    usable = [switch for switch in switches if switch.value_for(_device_type(backend))]
+    if not usable:
+        return ""
+    switch, *others = usable
     if switch.sure or switch.kind is SwitchKind.ATTRIBUTE:
         lines = [f"The suite takes its device from {_described(config, switch)}."]
     else:
@@ -172,10 +188,14 @@ def _backends_like(config: Config, backend: str) -> list[str]:
 
 
 def _device_type(backend: str) -> str:
+    return str(_class_attribute(backend, "device_type", backend))
+
+
+def _class_attribute(backend: str, name: str, default: object) -> object:
     try:
-        return str(BACKENDS.load_class(backend).device_type)
-    except (HarnessError, AttributeError):  # A record may name a backend whose plugin is not installed here.
-        return backend
+        return getattr(BACKENDS.load_class(backend), name, default)
+    except HarnessError:  # A record may name a backend whose plugin is not installed here.
+        return default
 
 
 def _described(config: Config, switch: DeviceSwitch) -> str:
