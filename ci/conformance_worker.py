@@ -25,7 +25,7 @@ from accel_harness import incidents
 from accel_harness.hardware.simcuda import SimCuda
 
 VARIANTS = 4  # the most that are run of one test function, which may have thousands of dtypes and shapes
-CPU_SECONDS = 20
+CPU_SECONDS = 10  # after which a test is interrupted; the process ends if it goes on for as long again
 WALL_SECONDS = 600
 NAMES_A_GPU = re.compile("cuda|cudnn|gpu", re.IGNORECASE)
 FINISHED = 0  # the exit status when no test is left
@@ -80,12 +80,19 @@ def cuda_tests(module: ModuleType) -> list[tuple[type, str]]:
     return chosen
 
 
+def interrupt(number: int, frame: object) -> None:
+    raise TimeoutError(f"It took more than {CPU_SECONDS} s of CPU time.")
+
+
 def run_test(cls: type, name: str, journal: incidents.Journal) -> tuple[str, str]:
     """The outcome of one test, which is "pass", "fail", "limit" or "skip", and what was said about it."""
     result = unittest.TestResult()
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # its signal ends the process
+    signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, 2 * CPU_SECONDS)  # its signal ends the process
     faulthandler.dump_traceback_later(WALL_SECONDS, exit=True)
     unittest.TestSuite([cls(name)]).run(result)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.setitimer(signal.ITIMER_PROF, 0)
     faulthandler.cancel_dump_traceback_later()
 
@@ -135,7 +142,7 @@ def main(folder: Path, file: str, results_path: Path, pattern: str) -> int:
             test = f"{file}::{cls.__name__}::{name}"
             if test in done or not re.search(pattern, test):
                 continue
-            crashed = f"The process died, or took more than {CPU_SECONDS} s of CPU time."
+            crashed = "The process died, or ran out of time."
             print(json.dumps({"test": test, "outcome": "fail", "message": crashed}), file=results)
             started = time.process_time()
             outcome, message = run_test(cls, name, journal)

@@ -66,9 +66,19 @@ def native_functions() -> dict[str, set[str]]:
     return found
 
 
-def is_cpu_only(keys: set[str]) -> bool:
-    """Whether an op has a kernel for the CPU, and none that CUDA could use."""
-    return "CPU" in keys and "CUDA" not in keys and not any(key.startswith("Composite") for key in keys)
+def only_for(device: str, other: str, functions: dict[str, set[str]]) -> list[str]:
+    """The ops that have a kernel for one device, and none that the other could use."""
+    found = []
+    for name, keys in functions.items():
+        if device in keys and other not in keys and not any(key.startswith("Composite") for key in keys):
+            found.append(name)
+    return sorted(found)
+
+
+def row_of(ops: list[str]) -> dict[str, Any]:
+    """A row that holds for exactly these overloads."""
+    names = [op.removeprefix("aten::") if "." in op else f"{op.removeprefix('aten::')}.default" for op in ops]
+    return {"ops": " ".join(names), "value": True, "source": "native/native_functions.yaml"}
 
 
 @dataclass
@@ -208,12 +218,6 @@ def as_rows(uses: set[Use]) -> list[dict[str, Any]]:
     return found
 
 
-def overload_name(op: str) -> str:
-    """What a row calls one overload."""
-    name = op.removeprefix("aten::")
-    return name if "." in name else f"{name}.default"
-
-
 def main() -> None:
     warnings.simplefilter("ignore")
     table = op_table.OpTable()  # without the rows that are being derived
@@ -230,20 +234,15 @@ def main() -> None:
         evidence.gather(tracer, op)
 
     functions = native_functions()
-    cpu_only = sorted(name for name, keys in functions.items() if is_cpu_only(keys))
+    cpu_only = only_for("CPU", "CUDA", functions)
     cuda_lacks = evidence.cuda_lacks(ops)
     no_kernel = set(map(op_table.family_of, cpu_only))
     narrowed = {(PARTLY_REFUSED.get(key, key), dtype) for key, dtype in cuda_lacks if key not in no_kernel}
     lacking_families = {family for family, _ in evidence.cpu_lacks}
     unreached = [family for family in evidence.not_in_opinfo(functions) if family not in lacking_families]
     sections = {
-        "cpu_only": [
-            {
-                "ops": " ".join(map(overload_name, cpu_only)),
-                "value": True,
-                "source": "native/native_functions.yaml",
-            }
-        ],
+        "cpu_only": [row_of(cpu_only)],
+        "cuda_only": [row_of(only_for("CUDA", "CPU", functions))],
         "missing_dtypes": as_rows({(key, dtype) for key, dtype in narrowed if key is not None}),
         "extra_dtypes": [
             *as_rows(evidence.cpu_lacks),

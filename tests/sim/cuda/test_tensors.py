@@ -264,3 +264,23 @@ def test_sparse_gradients():
     embedding(torch.tensor([1, 1], device=SECOND)).sum().backward()
     torch.optim.SparseAdam(embedding.parameters()).step()
     assert (embedding.weight != before).any(1).tolist() == [False, True, False, False]
+
+
+def test_a_lazy_clone_shares_memory_until_one_side_is_written():
+    before = torch.cuda.memory_allocated()
+    x = torch.ones(128, device="cuda")
+    clone = x._lazy_clone()
+    assert torch.cuda.memory_allocated() - before == 512
+    x += 1
+    clone.resize_(256)[128:] = 5
+    assert (x.sum().item(), clone.sum().item()) == (256, 768)
+    del x, clone
+    assert torch.cuda.memory_allocated() == before
+
+
+@requires(backend="simcuda")
+def test_running_out_of_memory_counts_once():
+    before = torch.cuda.memory_stats()["num_ooms"]
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.zeros(2**40, dtype=torch.uint8, device="cuda")
+    assert torch.cuda.memory_stats()["num_ooms"] == before + 1

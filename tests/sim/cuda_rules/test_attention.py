@@ -95,7 +95,11 @@ def test_a_second_derivative_that_does_not_pass_through_it_is_fine(x):
 def test_a_kernel_that_is_asked_for_must_take_the_call(kernel, dtype, masked):
     x = ones(2, 2, 8, 16, dtype=dtype)
     mask = ones(8, 8, dtype=torch.bool) if masked else None
-    with sdpa_kernel(kernel), refused("No available kernel"):
+    with (
+        sdpa_kernel(kernel),
+        pytest.warns(UserWarning, match=r"dtype|attn_mask"),
+        refused("No available kernel"),
+    ):
         attend(x, x, x, mask)
     with sdpa_kernel([kernel, SDPBackend.MATH]):
         torch.testing.assert_close(attend(x, x, x, mask), x)
@@ -107,3 +111,21 @@ def test_a_kernel_that_takes_the_call_runs_alone(kernel):
     x = ones(2, 2, 8, 16, dtype=torch.float16)
     with sdpa_kernel(kernel):
         torch.testing.assert_close(attend(x, x, x), x)
+
+
+def test_the_efficient_kernel_puts_the_heads_inside_the_sequence():
+    x = ones(2, 4, 16, 8)
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        assert torch._fused_sdp_choice(x, x, x) == SDPBackend.EFFICIENT_ATTENTION.value
+        result = attend(x, x, x)
+    assert result.transpose(1, 2).is_contiguous()
+
+
+def test_a_kernel_that_is_refused_says_why_in_a_warning():
+    x = ones(2, 16, 8)
+    with (
+        sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION),
+        pytest.warns(UserWarning, match="to be 4 dimensional"),
+        refused("No available kernel"),
+    ):
+        attend(x, x, x)

@@ -90,6 +90,7 @@ class Shim:
         self._host_storage = declare("host_storage", py_object, c_void_p)
         self._repoint = declare("repoint", None, c_void_p)
         self._resize_storage = declare("resize_storage", None, c_void_p, c_int64)
+        self._prepare_for_lazy_clone = declare("prepare_for_lazy_clone", None, c_void_p)
 
     def _declare(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
         function: Callable[..., Any] = ctypes.PYFUNCTYPE(result, *arguments)(
@@ -120,14 +121,12 @@ class Shim:
         return int(self._dtype_bit(example._cdata))
 
     def twin_of(self, tensor: Tensor) -> Tensor:
-        """A new CPU tensor over a dense cuda tensor's bytes."""
+        """A new CPU tensor over a dense or nested cuda tensor's bytes."""
         twin: Tensor = self._twin_of(tensor._cdata)
         return twin
 
     def lift(self, twin: Tensor, index: int) -> Tensor:
-        """A tensor on `cuda:index` over a dense CPU tensor's bytes."""
-        if twin.is_nested:
-            raise tensor_limit(NAME, "nested")
+        """A tensor on `cuda:index` over a dense or nested CPU tensor's bytes."""
         if twin.is_quantized:
             raise tensor_limit(NAME, "quantized")
         if twin.is_mkldnn:
@@ -156,3 +155,7 @@ class Shim:
     def resize_storage(self, storage: UntypedStorage, size: int) -> None:
         """Resize a cuda storage in place, so that every tensor over it follows."""
         self._resize_storage(storage._cdata, size)
+
+    def prepare_for_lazy_clone(self, storage: UntypedStorage) -> None:
+        """Give a cuda storage the kind of pointer that torch's copy-on-write can share."""
+        self._prepare_for_lazy_clone(storage._cdata)

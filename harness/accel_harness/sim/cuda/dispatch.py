@@ -81,6 +81,11 @@ class CudaKernel(Kernel):
                 register_kernel(name, key, partial(self._run_composite, name))
         self._for_composites[name].insert(0, handler)
 
+    def intercept_nested_composite(self, name: str) -> None:
+        """Give the handlers of a composite op its calls with nested tensors too."""
+        for key in ("AutogradNestedTensor", "NestedTensorCUDA"):
+            register_kernel(name, key, partial(self._run_composite, name))
+
     def watch(self, handler: Handler) -> None:
         """Send every op to Python and through a handler, until `unwatch`."""
         if handler not in self._watchers:
@@ -113,6 +118,9 @@ class CudaKernel(Kernel):
 
     def execute(self, op: Operator, args: Args, kwargs: Kwargs) -> Any:
         """Compute a call that the native kernel has left to Python."""
+        if not op.computable and op.name.startswith("aten::") and op.name not in self._registered:
+            # CUDA has no kernel either, so this is no limit.
+            raise NotImplementedError(f"Could not run '{op.name}' with arguments from the 'CUDA' backend.")
         return self.handle(Call(op, args, kwargs), self._compute_call)
 
     def handle(self, call: Call, last: Proceed) -> Any:

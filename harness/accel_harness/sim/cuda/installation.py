@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,26 @@ from accel_harness.sim.cuda.dispatch import CudaKernel
 from accel_harness.sim.cuda.ops import (
     collectives,
     compiled_kernels,
+    ctc_loss,
     cuda_forms,
     half_precision,
+    layouts,
     recurrent,
-    sparse,
+    scaled_mm,
     sync_batch_norm,
 )
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.cuda.triton_support import watch as triton_watch
-from accel_harness.sim.shared import inductor, op_selection, refusals, special_kernels, storages, stream_exit
+from accel_harness.sim.shared import (
+    inductor,
+    op_selection,
+    op_table,
+    refusals,
+    special_kernels,
+    storages,
+    stream_exit,
+)
 from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.simulator import Simulator
 from accel_harness.sim.shared.torch_compat import (
@@ -43,9 +54,11 @@ from accel_harness.sim.shared.torch_compat import (
     called_by_torch,
     define_op,
     has_kernel,
+    on_cpu,
     op_names,
     register_fallback,
     register_kernel,
+    require_ops,
 )
 from accel_harness.sim.shared.tracebacks import drop_own_frames
 
@@ -103,7 +116,7 @@ def _quiet_false_alarms() -> None:
 
 def _simulator(shim: Shim) -> Simulator:
     def lift(twin: torch.Tensor, index: int) -> torch.Tensor:
-        return sparse.lift(shim, twin, index)
+        return layouts.lift(shim, twin, index)
 
     return Simulator(
         name=NAME,
@@ -124,13 +137,16 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
     above_autograd = special_kernels.above_autograd()
     special = special_kernels.below_autograd(cuda.kernel) | above_autograd
     del special["aten::record_stream"]  # cuda_forms has it, where handlers see it
+    special["aten::_lazy_clone"] = partial(_lazy_clone, cuda.shim)
+    views = op_selection.VIEW_OPS | {"aten::_nested_view_from_buffer"}
+    require_ops([*special, *views])
 
     for name in names:
         if name in special:
             register_kernel(name, "CUDA", special[name])
-        elif name in op_selection.VIEW_OPS:
+        elif name in views:
             cuda.shim.register_view_kernel(name.encode())
-        elif op_selection.uses_generic_kernel(name):
+        elif op_selection.uses_generic_kernel(name) or op_table.for_this_torch().value("cuda_only", name):
             cuda.kernel.register_native_kernel(name)
         elif has_kernel(name, "CUDA"):
             compiled_kernels.cover_aten_op(cuda, name)
@@ -138,17 +154,24 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
         register_kernel(name, "AutogradCUDA", function)
     register_fallback("CUDA", cuda.kernel.run_any)
     special_kernels.let_copies_see_lazy_bits()
-    for prefix in ("NestedTensor", "Quantized"):
-        refusals.refuse_kind(cuda.kernel, prefix, "CUDA", names)
+    refusals.refuse_kind(cuda.kernel, "Quantized", "CUDA", names)
 
     cuda_forms.install(cuda)
     half_precision.install(cuda)
     sync_batch_norm.install()
     recurrent.install(cuda)
-    sparse.install(cuda, names)
+    scaled_mm.install(cuda)
+    ctc_loss.install()
+    layouts.install(cuda, names)
     collectives.install(cuda)
     compiled_kernels.cover_extensions(cuda)
     triton_watch.install(cuda)
+
+
+@called_by_torch
+def _lazy_clone(shim: Shim, tensor: torch.Tensor) -> Any:
+    shim.prepare_for_lazy_clone(tensor.untyped_storage())
+    return on_cpu("aten::_lazy_clone")(tensor)
 
 
 def _patch_api(cuda: SimulatedCuda) -> None:

@@ -17,8 +17,8 @@ from accel_harness.sim.cuda.plans import Interception
 from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.cuda.synchronization import Observer, StreamId, SyncNotifier
 from accel_harness.sim.exceptions import UnknownNameError
-from accel_harness.sim.shared.op_selection import VIEW_OPS
-from accel_harness.sim.shared.torch_compat import C, has_kernel, schema_of
+from accel_harness.sim.shared.op_selection import VIEW_OPS, is_made_of_other_ops
+from accel_harness.sim.shared.torch_compat import C, require_ops, schema_of
 
 __all__ = [
     "RECURRENT_OPS",
@@ -88,8 +88,8 @@ class SimulatedCuda:
             self.kernel.intercept_every_op(interception)
             return
         for name in names:
-            _require_op(name)
-            if name in VIEW_OPS or has_kernel(name, "CompositeImplicitAutograd"):
+            require_ops([name])
+            if name in VIEW_OPS or is_made_of_other_ops(name):
                 raise UnknownNameError(
                     f"{name} is a view or a composite op, so it has no kernel to intercept"
                 )
@@ -97,14 +97,17 @@ class SimulatedCuda:
                 raise UnknownNameError(f"{name} has no argument named {flag!r}")
             self.kernel.intercept(name, interception)
 
-    def intercept_composite(self, names: Iterable[str], handler: Handler) -> None:
+    def intercept_composite(self, names: Iterable[str], handler: Handler, *, nested: bool = False) -> None:
         """Put a handler before ops that are made of others, such as `aten::lstm.input`.
 
         It is above autograd and below autocast, and is given fake tensors too while torch.compile traces.
+        With `nested`, it is also given calls with nested tensors, on any device.
         """
         for name in names:
-            _require_op(name)
+            require_ops([name])
             self.kernel.intercept_composite(name, handler)
+            if nested:
+                self.kernel.intercept_nested_composite(name)
 
     def intercept_extensions(self, handler: Handler) -> None:
         """Put a handler before every op from outside aten that is about to run its CPU kernel.
@@ -161,11 +164,6 @@ def not_while_capturing(what: str) -> RuntimeError:
         "GPU, and a capture runs nothing.\n"
         "Likely fix: do it before the capture, or keep the value on the GPU."
     )
-
-
-def _require_op(name: str) -> None:
-    if not C._dispatch_has_kernel(name):
-        raise UnknownNameError(f"torch {torch.__version__} has no op {name}")
 
 
 class _Poison(Observer):

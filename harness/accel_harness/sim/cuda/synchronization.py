@@ -134,5 +134,7 @@ def _is_blocking_copy(call: Call) -> bool:
     else:
         source = call.argument("self")
         target = call.optional_argument("device") or source.device
+    if not isinstance(source, torch.Tensor):
+        return False  # a number
     crosses = {source.device.type, target.type} == {"cpu", "cuda"}
     return crosses and source.numel() > 0 and not call.argument("non_blocking")

@@ -11,8 +11,9 @@ import torch
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda_rules import rules
-from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
+from accel_harness.sim.shared.op_selection import rows_to_intercept
 from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import aten_names
 
 __tracebackhide__ = True
 
@@ -20,7 +21,7 @@ Capability = tuple[int, int]
 
 _BFLOAT16 = (8, 0)
 _FLOAT8 = (8, 9)
-_SCALED_PRODUCTS = ("_scaled_mm", "_scaled_mm_v2")
+_SCALED_PRODUCTS = aten_names("_scaled_mm _scaled_mm.out _scaled_mm_v2 _scaled_mm_v2.out")
 _FLOAT8_PAIRS = ({torch.float8_e4m3fn}, {torch.float8_e4m3fn, torch.float8_e5m2})
 # For each dtype, the capability that Triton needs, and what it says below that.
 _TRITON_DTYPES = {
@@ -33,9 +34,9 @@ def install(cuda: SimulatedCuda) -> None:
     """Refuse what the declared capability is too low for."""
     capability = cuda.options.capability
     cuda.triton_checks.append(partial(_check_triton_dtypes, capability))
-    cuda.intercept(overloads_of(*_SCALED_PRODUCTS), _check_float8_pair)
+    cuda.intercept(_SCALED_PRODUCTS, _check_float8_pair)
     if capability < _FLOAT8:
-        cuda.intercept(overloads_of(*_SCALED_PRODUCTS), partial(_refuse_float8, capability))
+        cuda.intercept(_SCALED_PRODUCTS, partial(_refuse_float8, capability))
     if capability < _BFLOAT16:
         patch("torch.cuda", _check_bf16_tensor_supported=lambda device: False)  # it looks for emulation
         for row in rows_to_intercept("needs_bfloat16_hardware"):

@@ -16,7 +16,8 @@ __tracebackhide__ = True
 
 _NO_DOUBLE_BACKWARD = (
     "the derivative for '_cudnn_rnn_backward' is not implemented. "
-    "Double backwards is not supported for CuDNN RNNs due to limitations in the CuDNN API"
+    "Double backwards is not supported for CuDNN RNNs due to limitations in the CuDNN API. "
+    "To run double backwards, please disable the CuDNN backend temporarily"
 )
 _NO_FORWARD_AD = "Trying to use forward AD with _cudnn_rnn that does not support it"
 

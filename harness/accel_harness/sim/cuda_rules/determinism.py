@@ -1,6 +1,5 @@
 """Ops that `torch.use_deterministic_algorithms(True)` refuses on CUDA, and not on the CPU."""
 
-import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,13 +10,8 @@ from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
 from accel_harness.sim.cuda_rules import rules
 from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
-from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
-
-
-# The storages of the log-probabilities for which CUDA would have chosen cuDNN's CTC loss.
-_cudnn_ctc_inputs: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def _is_floating(call: Call) -> bool:
@@ -34,16 +28,11 @@ def _has_weights(call: Call) -> bool:
     return call.argument("weights") is not None
 
 
-def _is_not_cudnns(call: Call) -> bool:
-    return call.argument("log_probs").untyped_storage() not in _cudnn_ctc_inputs
-
-
 # The conditions that a row's `when` cannot express.
 _CONDITIONS = {
     "histc": _is_floating,
     "max_pool3d_with_indices_backward": _windows_overlap,
     "bincount": _has_weights,
-    "_ctc_loss_backward": _is_not_cudnns,
 }
 
 
@@ -55,7 +44,6 @@ def install(cuda: SimulatedCuda) -> None:
     for row in rows_to_intercept("nondeterministic"):
         handler = partial(_alert, row.value, conditions.get(row.op))
         cuda.intercept([row.op], handler, deterministic=True, when=row.when)
-    cuda.intercept(["aten::_use_cudnn_ctc_loss", "aten::_use_cudnn_ctc_loss.Tensor"], _note_cudnn_ctc)
 
 
 def _alert(caller: str, condition: Callable[[Call], bool] | None, call: Call, proceed: Proceed) -> Any:
@@ -70,21 +58,4 @@ def _alert(caller: str, condition: Callable[[Call], bool] | None, call: Call, pr
     if not warn_only:
         raise RuntimeError(rules.NONDETERMINISTIC.message(cuda_says, op=call.name))
     user_code.warn(f"{cuda_says}.")
-    return proceed(call)
-
-
-def _note_cudnn_ctc(call: Call, proceed: Proceed) -> Any:
-    """The conditions are those in the docstring of `nn.CTCLoss`. cuDNN's kernel is deterministic."""
-    scores = call.argument("log_probs")
-    targets = call.argument("targets")
-    input_lengths = torch.as_tensor(call.argument("input_lengths"), device="cpu")
-    target_lengths = torch.as_tensor(call.argument("target_lengths"), device="cpu")
-    if (
-        C._get_cudnn_enabled()
-        and call.argument("blank") == 0
-        and (scores.dtype, targets.dtype, targets.dim()) == (torch.float32, torch.int32, 1)
-        and (input_lengths == scores.size(0)).all()
-        and (target_lengths < 256).all()
-    ):
-        _cudnn_ctc_inputs.add(scores.untyped_storage())
     return proceed(call)

@@ -34,7 +34,8 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(overloads_of("native_layer_norm", "native_group_norm"), _check_norm, dtypes=LOW_PRECISION)
     transforms = overloads_of("_fft_r2c", "_fft_c2r", "_fft_c2c")
     cuda.intercept(transforms, _check_half_fft, dtypes=[torch.float16, torch.complex32])
-    cuda.intercept(overloads_of("_int_mm"), _check_int8_product)
+    for row in rows_to_intercept("size_limits"):
+        cuda.intercept([row.op], partial(_check_sizes, row.value), when=row.when)
 
 
 def _cannot_run(name: str) -> str:
@@ -120,16 +121,12 @@ def _check_half_fft(call: Call, proceed: Proceed) -> Any:
     return proceed(call)
 
 
-def _check_int8_product(call: Call, proceed: Proceed) -> Any:
-    result = proceed(call)
-    rows, columns = result.shape
-    depth = call.argument("self").size(1)
-    if rows <= 16:
-        cuda_says = f"self.size(0) needs to be greater than 16, but got {rows}"
-    elif depth == 0 or depth % 8:
-        cuda_says = f"self.size(1) needs to be greater than 0 and a multiple of 8, but got {depth}"
-    elif columns == 0 or columns % 8:
-        cuda_says = f"mat2.size(1) needs to be greater than 0 and a multiple of 8, but got {columns}"
-    else:
-        return result
-    raise RuntimeError(rules.INT8_PRODUCT_SHAPE.message(cuda_says))
+def _check_sizes(limits: list[op_table.SizeLimit], call: Call, proceed: Proceed) -> Any:
+    result = proceed(call)  # a misplaced tensor or a wrong shape is reported first, on CUDA too
+    for limit in limits:
+        shape = call.argument(limit.argument).shape
+        size = shape[limit.dim]
+        if size <= limit.above or size % limit.multiple_of:
+            cuda_says = limit.cuda_says.format(size=size, shape="x".join(map(str, shape)))
+            raise RuntimeError(rules.SIZE_LIMIT.message(cuda_says, op=call.name))
+    return result

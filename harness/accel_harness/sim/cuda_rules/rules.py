@@ -45,11 +45,11 @@ MIXED_NORM_DTYPES = Rule(
     "Only the CPU's {op} takes float32 parameters with a {dtype} input.",
     "convert the module with module.to(x.dtype), or run it under torch.autocast.",
 )
-INT8_PRODUCT_SHAPE = Rule(
-    "int8-product-shape",
-    "native/cuda/Blas.cpp",
-    "cuBLAS's int8 product takes fewer shapes than the CPU's.",
-    "pad the matrices with zeros, or multiply them as floats.",
+SIZE_LIMIT = Rule(
+    "size-limit",
+    "native/cuda/Blas.cpp, native/cuda/ScaledBlas.cpp",
+    "CUDA's kernel for {op} takes fewer shapes than the CPU's.",
+    "pad the operands with zeros, or use an op that takes any shape.",
 )
 BELOW_CAPABILITY = Rule(
     "below-capability",
@@ -101,7 +101,7 @@ ATTENTION_SECOND_ORDER = Rule(
 NO_ATTENTION_KERNEL = Rule(
     "no-attention-kernel",
     "native/transformers/cuda/sdp_utils.cpp",
-    "The math kernel is turned off, and {obstacles}.",
+    "The math kernel is turned off. {obstacles}.",
     "allow SDPBackend.MATH as well, or give the fused kernel inputs that it takes.",
 )
 

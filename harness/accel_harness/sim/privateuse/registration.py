@@ -84,6 +84,10 @@ def _register_kernels(kernel: Kernel) -> None:
         kernels[name] = on_cpu(name)
     kernels.update(special_kernels.below_autograd(kernel))
     kernels.update(above_autograd)
+    for name in list(kernels):
+        if name.startswith("aten::_nested_"):  # before placement: their sizes are CPU tensors by design
+            kernels[name] = partial(kernel.refuse, "nested")
+    kernels["aten::_nested_tensor_from_tensor_list"] = partial(kernel.refuse, "nested")
 
     register_fallback(_KEY, kernel.run_any)
     register_fallback(f"Autocast{_KEY}", torch.library.fallthrough_kernel)

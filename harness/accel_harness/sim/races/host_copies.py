@@ -55,7 +55,7 @@ class HostCopies:
         """The handler of `non_blocking` copies."""
         result = proceed(call)
         source = call.argument("src" if call.has("src") else "self")
-        is_between = {source.device.type, result.device.type} == {"cpu", "cuda"}
+        is_between = has_bytes(source) and {source.device.type, result.device.type} == {"cpu", "cuda"}
         if not is_between or not has_bytes(result) or Capture.current is not None:
             return result
 

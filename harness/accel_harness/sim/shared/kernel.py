@@ -74,8 +74,8 @@ class Kernel:
 
     def compute(self, op: Operator, args: Args, kwargs: Kwargs) -> Any:
         """Check where the arguments are, and run the CPU's kernel on their twins."""
-        if not op.computable or op.makes_nested:
-            self._refuse_op(op)
+        if not op.computable:
+            raise limit(self.simulator.name, f"run {op.name}, which has no CPU kernel")
         devices: set[int] = set()
         host_args, host_kwargs = self._lower_call(op, args, kwargs, devices)
         on_host = op.on_cpu
@@ -114,11 +114,6 @@ class Kernel:
             raise RuntimeError("Only dense CPU tensors can be pinned")
         host_kwargs["device"] = _CPU
         return self.simulator.resolve(device.index)
-
-    def _refuse_op(self, op: Operator) -> NoReturn:
-        if op.makes_nested:  # before placement: their sizes are CPU tensors by design
-            self.refuse("nested")
-        raise limit(self.simulator.name, f"run {op.name}, which has no CPU kernel")
 
     def _lower_call(self, op: Operator, args: Args, kwargs: Kwargs, devices: set[int]) -> tuple[Args, Kwargs]:
         """The call with twins for its simulated tensors. Adds the devices that it meets to `devices`."""

@@ -18,8 +18,10 @@ VIEW_OPS = aten_names("""
 # and convolution, which torch.jit.trace records only as the _convolution that it calls.
 _LEFT_TO_TORCH = aten_names("""
     _unsafe_view unsafe_split unsafe_split_with_sizes lift _pin_memory _resize_output resize resize_as set
-    convolution
+    convolution _nested_tensor_from_tensor_list
 """)
+# The CPU and CUDA have a kernel for these, and only other devices use their composite one.
+_COMPOSITE_ELSEWHERE = aten_names("mish_backward")
 
 
 def overloads_of(*names: str) -> list[str]:
@@ -45,10 +47,15 @@ def can_be_intercepted(name: str) -> bool:
     return name not in VIEW_OPS and uses_generic_kernel(name)
 
 
+def is_made_of_other_ops(name: str) -> bool:
+    """Whether CUDA runs an op as its parts, above autograd."""
+    return has_kernel(name, "CompositeImplicitAutograd") and name not in _COMPOSITE_ELSEWHERE
+
+
 @cache
 def uses_generic_kernel(name: str) -> bool:
     """Whether the generic kernel takes an op. For a composite op that saves a trip for each of its parts."""
-    if has_kernel(name, "CompositeImplicitAutograd"):
+    if is_made_of_other_ops(name):
         return False  # autograd has to see the parts
     if has_kernel(name, "CPU"):
         return True

@@ -56,6 +56,21 @@ class Unspecified(Enum):
     ORDER_OF_SUMS = "order_of_sums"
 
 
+@dataclass(frozen=True)
+class SizeLimit:
+    """What CUDA's kernel asks of one dimension of one argument."""
+
+    argument: str
+    dim: int
+    cuda_says: str  # may have the fields {size} and {shape}
+    above: int = -1
+    multiple_of: int = 1
+
+
+def _size_limits(limits: list[dict[str, Any]]) -> list[SizeLimit]:
+    return [SizeLimit(**limit) for limit in limits]
+
+
 def _dtypes(names: str) -> frozenset[torch.dtype]:
     return frozenset(getattr(torch, name) for name in names.split())
 
@@ -68,6 +83,7 @@ def _places(names: Mapping[str, str]) -> dict[str, Place]:
 SECTIONS: dict[str, Any] = {
     "placement": _places,
     "cpu_only": bool,
+    "cuda_only": bool,
     "missing_dtypes": _dtypes,
     "extra_dtypes": _dtypes,
     "kernel_name": str,
@@ -80,6 +96,7 @@ SECTIONS: dict[str, Any] = {
     "tf32_factors": tuple,
     "needs_bfloat16_hardware": bool,
     "unspecified": Unspecified,
+    "size_limits": _size_limits,
 }
 _VALUES_NAME_ARGUMENTS = ("placement", "tf32_factors")
 _KEYS = {"ops", "value", "when", "since", "until", "source"}
@@ -107,7 +124,7 @@ class OpTable:
             for entry in entries:
                 try:
                     self._add(section, entry, strict)
-                except (AttributeError, KeyError, ValueError, UnknownNameError) as error:
+                except (AttributeError, KeyError, TypeError, ValueError, UnknownNameError) as error:
                     cause = f"[[{section}]] has a wrong row ({type(error).__name__}: {error})"
                     raise UnknownNameError(f"{file}: {cause}") from error
 
@@ -134,6 +151,8 @@ class OpTable:
         arguments = set(when)
         if value and section in _VALUES_NAME_ARGUMENTS:
             arguments.update(value)
+        if value and section == "size_limits":
+            arguments.update(limit.argument for limit in value)
         if strict:
             _require_arguments(arguments, ops)
         for op in ops:

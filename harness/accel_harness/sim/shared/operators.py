@@ -49,7 +49,6 @@ class Operator:
 
     def _find_kernels(self) -> None:
         self.computable: bool = C._dispatch_has_computed_kernel_for_dispatch_key(self.name, "CPU")
-        self.makes_nested = self.name.startswith("aten::_nested_")
         self.on_cpu = on_cpu(self.name)
         # A Python number given for a tensor arrives as a number again, which few overloads take back.
         self.with_numbers: Callable[..., Any] = self.overload.overloadpacket._op

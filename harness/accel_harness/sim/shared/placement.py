@@ -27,6 +27,8 @@ class Operand:
     def __str__(self) -> str:
         kind = "parameter" if isinstance(self.tensor, torch.nn.Parameter) else "tensor"
         dtype = str(self.tensor.dtype).removeprefix("torch.")
+        if self.tensor.is_nested:
+            return f"argument '{self.name}' (nested {dtype} {kind})"
         return f"argument '{self.name}' ({dtype} {kind} of shape {list(self.tensor.size())})"
 
 

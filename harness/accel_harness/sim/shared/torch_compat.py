@@ -2,12 +2,13 @@
 
 import ctypes
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import torch
 
+from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.facts.rows import release_of
 from accel_harness.sim.shared.tracebacks import drop_own_frames
 
@@ -60,6 +61,13 @@ def aten_names(names: str) -> frozenset[str]:
     return frozenset(f"aten::{name}" for name in names.split())
 
 
+def require_ops(names: Iterable[str]) -> None:
+    """Raise unless this torch has each of these ops."""
+    for name in names:
+        if not C._dispatch_has_kernel(name):
+            raise UnknownNameError(f"torch {torch.__version__} has no op {name}")
+
+
 def on_cpu(name: str) -> Callable[..., Any]:
     """An op's CPU kernel, whatever the devices of its arguments, with no autograd or autocast before it."""
     return partial(overload(name)._handle.redispatch_boxed, CPU_KEYS)
@@ -67,6 +75,7 @@ def on_cpu(name: str) -> Callable[..., Any]:
 
 def register_kernel(name: str, key: str, kernel: Callable[..., Any], *, with_keys: bool = False) -> None:
     """Give an op a kernel for a dispatch key, for the rest of the process."""
+    require_ops([name])  # torch itself would wait for the op to be defined
     namespace, _, rest = name.partition("::")
     _library(namespace).impl(rest, key, kernel, with_keys)
 

@@ -33,7 +33,6 @@ def quantize(x):
     ("call", "limit"),
     [
         (lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), "quantized tensors"),
-        (lambda x: torch.nested.as_nested_tensor([x, x]), "nested tensors"),
         (lambda x: torch.cudnn_grid_sampler(x[None, None], x[None, None]), "has no CPU kernel"),
         (lambda x: torch.cuda.MemPool(), "private memory pool"),
         (lambda x: torch.cuda.caching_allocator_alloc(8), "outside a tensor"),

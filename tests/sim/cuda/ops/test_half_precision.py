@@ -1,4 +1,4 @@
-"""simcuda computes a half-precision convolution in float32."""
+"""Ops that simcuda computes in float32 when they are given 16-bit floats."""
 
 import pytest
 import torch
@@ -51,3 +51,23 @@ def test_mixed_dtypes_are_still_refused(dtype):
     image = torch.ones(1, 1, 4, 4, device="cuda", dtype=dtype)
     with pytest.raises(RuntimeError, match=r"should be the same|expected scalar type"):
         F.conv2d(image, torch.ones(1, 1, 3, 3, device="cuda"))
+
+
+def sample_at_random_places(x):
+    grid = torch.linspace(-1, 1, 128).view(1, 8, 8, 2).half()
+    return torch.nn.functional.grid_sample(x, grid.to(x), align_corners=False)
+
+
+def normalize(x):
+    return torch.nn.functional.batch_norm(x, None, None, torch.full((1,), 3).to(x), training=True)
+
+
+@pytest.mark.parametrize("call", [sample_at_random_places, normalize, torch.nn.functional.mish])
+def test_a_result_and_its_gradient_are_rounded_once(call):
+    values = torch.randn(1, 1, 90, 90, generator=torch.Generator().manual_seed(0)).half()
+    results = []
+    for x in (values.cuda().requires_grad_(), values.double().requires_grad_()):
+        y = call(x)
+        weights = torch.linspace(-1, 1, y.numel()).half().view_as(y).to(y)
+        results.append([each.cpu().half() for each in (y, *torch.autograd.grad(y, x, weights))])
+    torch.testing.assert_close(*results)

@@ -62,6 +62,11 @@ class EventBase(C.Event):  # type: ignore[misc]
         return event
 
     @property
+    def device(self) -> Any:
+        """The device on which it was recorded, or None before that."""
+        return None if self._recorded_at is None else super().device
+
+    @property
     def cuda_event(self) -> int:
         """What stands for the driver's handle."""
         return int(self.event_id)
@@ -77,6 +82,8 @@ class EventBase(C.Event):  # type: ignore[misc]
             raise ValueError("Both events must be created with argument 'enable_timing=True'.")
         if self._recorded_at is None or end._recorded_at is None:
             raise ValueError("Both events must be recorded before calculating elapsed time.")
+        if self.device != end.device:
+            raise RuntimeError("CUDA error: invalid resource handle. The events are on different devices.")
         return (end._recorded_at - self._recorded_at) * 1000
 
     ipc_handle = unsupported("share an event between processes")

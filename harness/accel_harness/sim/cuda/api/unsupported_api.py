@@ -3,7 +3,9 @@
 import ctypes
 import sys
 from types import BuiltinFunctionType
-from typing import Any
+from typing import Any, NoReturn
+
+import torch
 
 from accel_harness.import_watch import around_import
 from accel_harness.sim.cuda import real_driver
@@ -12,7 +14,7 @@ from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.facts import rows
 from accel_harness.sim.shared.patch_torch import patch
-from accel_harness.sim.shared.torch_compat import RELEASE, C
+from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch
 
 __tracebackhide__ = True
 
@@ -43,7 +45,7 @@ def install() -> None:
         _compile_kernel=unsupported("compile CUDA code"),
     )
     patch("torch.cuda.MemPool", __new__=unsupported("use a private memory pool"))
-    patch("torch.UntypedStorage", _share_cuda_=unsupported("export a handle to a tensor's memory"))
+    patch("torch.UntypedStorage", _share_cuda_=_share_cuda)
     patch("torch.accelerator.Graph", __new__=unsupported("capture a torch.accelerator.Graph"))
 
     # These three keep their own errors, which their callers know how to handle.
@@ -74,6 +76,13 @@ def _replace_cuda_functions() -> None:
         if isinstance(placeholder, type):  # a CPU build has these, and torch's modules have imported them
             placeholder.__new__ = function  # type: ignore[method-assign]
         setattr(C, name, function)
+
+
+@called_by_torch
+def _share_cuda(storage: torch.UntypedStorage) -> NoReturn:
+    if storage.device.type != "cuda":
+        raise RuntimeError("_share_cuda_: only available on CUDA")
+    raise limit(NAME, "export a handle to a tensor's memory")
 
 
 def _set_attribute_of_error(error: BaseException, name: str, value: Any) -> None:

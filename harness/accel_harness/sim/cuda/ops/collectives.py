@@ -11,7 +11,9 @@ import torch.distributed
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.torch_compat import (
     C,
@@ -44,7 +46,7 @@ def install(cuda: SimulatedCuda) -> None:
     if not torch.distributed.is_available():
         return
     for name in op_names("c10d"):
-        if has_kernel(name, "CUDA"):
+        if has_kernel(name, "CUDA") or has_kernel(name, "SparseCUDA"):
             # Not at the key CUDA: from there torch's kernel could only be called with the GIL held, which
             # gloo's threads need.
             register_kernel(name, "BackendSelect", partial(_run, cuda, name), with_keys=True)
@@ -108,6 +110,8 @@ def _run_on_host(redispatch: Callable[..., Any], name: str, args: Any, kwargs: A
 @called_by_torch
 def _run(cuda: SimulatedCuda, name: str, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
     redispatch = partial(overload(name)._handle.redispatch_boxed, keys.remove(C.DispatchKey.BackendSelect))
+    if keys.has(C.DispatchKey.SparseCUDA):
+        raise limit(NAME, "run collectives on sparse tensors")  # gloo would crash
     if not keys.has(C.DispatchKey.CUDA):
         return _run_on_host(redispatch, name, args, kwargs)
     # gloo's wait is the host's, so all that comes after the collective comes after this stream's work.

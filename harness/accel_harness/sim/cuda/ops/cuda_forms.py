@@ -11,9 +11,6 @@ from accel_harness.sim.shared.torch_compat import aten_names
 
 __tracebackhide__ = True
 
-_ASK_FOR_A_LIBRARY = aten_names("""
-    _use_cudnn_ctc_loss _use_cudnn_ctc_loss.Tensor _use_miopen_ctc_loss _use_miopen_ctc_loss.Tensor
-""")
 _WIDENING_PRODUCTS = aten_names("""
     mm.dtype mm.dtype_out bmm.dtype bmm.dtype_out addmm.dtype addmm.dtype_out baddbmm.dtype baddbmm.dtype_out
 """)
@@ -26,7 +23,7 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
     cuda.intercept(["aten::record_stream"], _record_stream)
-    cuda.intercept(_ASK_FOR_A_LIBRARY, _answer_no)
+    cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
 
 
@@ -42,7 +39,7 @@ def _softmax_backward_to_half(call: Call, proceed: Proceed) -> Any:
 def _pinned_copy(call: Call, proceed: Proceed) -> Any:
     """A `non_blocking` copy to the host lands in pinned memory, which can grow, unlike `pin_memory()`'s."""
     result = proceed(call)
-    if result.is_cpu and result.layout is torch.strided:
+    if result.is_cpu and result.layout is torch.strided and not result.is_nested:
         return torch.empty_like(result, pin_memory=True).copy_(result)
     return result
 

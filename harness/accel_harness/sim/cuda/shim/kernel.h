@@ -353,6 +353,9 @@ class Kernel final : public c10::OperatorKernel {
       c10::impl::ExcludeDispatchKeyGuard unseen(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                                 DispatchKeySet(DispatchKey::AutocastCPU));
       op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &values);
+    } catch (const c10::OutOfMemoryError&) {
+      twins.follow_writes();
+      throw;  // Python would only ask again, and that would count as a second time
     } catch (...) {
       twins.follow_writes();  // a kernel may resize its output and then fail
       if (scan.dtypes & plan.fallback_on_failure) {
@@ -365,7 +368,7 @@ class Kernel final : public c10::OperatorKernel {
       count_writes(arguments[0]);
     }
 
-    // A dense argument can give a sparse or quantized result. Such ops write nothing, so Python starts over.
+    // A dense argument can give a sparse or nested result. Such ops write nothing, so Python starts over.
     if (!are_plain(values)) {
       return false;
     }

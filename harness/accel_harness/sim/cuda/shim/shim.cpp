@@ -170,6 +170,10 @@ void simcuda_resize_storage(StorageImpl* storage, int64_t bytes) {
   });
 }
 
+void simcuda_prepare_for_lazy_clone(StorageImpl* storage) {
+  guarded([&] { SharedBlocks::prepare_for_lazy_clone(storage); });
+}
+
 // Kernels
 
 void simcuda_register_native_kernel(const char* name) {

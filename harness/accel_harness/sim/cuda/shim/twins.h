@@ -10,6 +10,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <unordered_map>
 
 #include "clock.h"
 #include "ledger.h"
@@ -76,10 +77,55 @@ inline Storage storage_over(Storage host, DeviceIndex index) {
   return Storage(Storage::use_byte_size_t(), bytes, std::move(pointer), c10::GetAllocator(CUDA), true);
 }
 
+// torch's copy-on-write takes only a DataPtr whose context is its data. So while a storage may be shared in
+// that way, its own DataPtr waits here.
+class SharedBlocks {
+ public:
+  static void prepare_for_lazy_clone(StorageImpl* storage) {
+    if (!storage->data_ptr().cast_context<Block>(Block::destroy)) {
+      return;
+    }
+    c10::DataPtr own = std::move(storage->mutable_data_ptr());
+    void* data = own.get();
+    storage->set_data_ptr_noswap(c10::DataPtr(data, data, release, own.device()));
+    if (data) {
+      std::lock_guard<std::mutex> lock(mutex());
+      pointers().emplace(data, std::move(own));
+    }
+  }
+
+  // Gives the last of the storages that shared some memory its Block back.
+  static void restore(StorageImpl* storage) {
+    if (storage->data_ptr().get_deleter() == release && storage->data_ptr()) {
+      void* data = storage->mutable_data_ptr().release_context();
+      storage->set_data_ptr_noswap(take(data));
+    }
+  }
+
+ private:
+  static c10::DataPtr take(void* data) {
+    std::lock_guard<std::mutex> lock(mutex());
+    return std::move(pointers().extract(data).mapped());
+  }
+  static void release(void* data) { take(data); }
+
+  // Never destroyed, because tensors are still freed while the process exits.
+  static std::mutex& mutex() {
+    static auto* mutex = new std::mutex;
+    return *mutex;
+  }
+  static std::unordered_multimap<void*, c10::DataPtr>& pointers() {
+    static auto* pointers = new std::unordered_multimap<void*, c10::DataPtr>;
+    return *pointers;
+  }
+};
+
 // Gives a Block to a storage that torch made itself, as slicing a storage and DLPack do.
 inline Block* adopt(StorageImpl* storage) {
   static std::mutex adopting;
+  storage->mutable_data_ptr();  // a lazy clone gets memory of its own, even if it is only to be read
   std::lock_guard<std::mutex> lock(adopting);
+  SharedBlocks::restore(storage);
   if (auto* block = storage->data_ptr().cast_context<Block>(Block::destroy)) {
     return block;
   }
@@ -128,6 +174,14 @@ inline void resize(StorageImpl* storage, size_t bytes) {
 
 // A tensor that is laid out as `model` is, over another storage.
 inline at::Tensor laid_out_like(const TensorImpl* model, Storage storage, c10::DispatchKey key) {
+  if (C10_UNLIKELY(model->is_nested())) {
+    c10::impl::ExcludeDispatchKeyGuard no_modes(c10::DispatchKey::Python);
+    auto copy = model->shallow_copy_and_detach(c10::VariableVersion(0), true);
+    Device device = storage.device();
+    copy->set_storage_keep_dtype(std::move(storage));
+    copy->_change_backend_component_keys(device);
+    return at::Tensor(std::move(copy));
+  }
   auto made =
       at::detail::make_tensor<TensorImpl>(std::move(storage), c10::DispatchKeySet(key), model->dtype());
   TensorImpl* impl = made.unsafeGetTensorImpl();

@@ -1,4 +1,4 @@
-"""Sparse tensors: torch's own, whose indices and values are dense simulated tensors."""
+"""Sparse and nested tensors: torch's own, over dense simulated memory."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -23,6 +23,7 @@ from accel_harness.sim.shared.torch_compat import (
     has_kernel,
     overload,
     register_kernel,
+    require_ops,
 )
 
 __tracebackhide__ = True
@@ -32,34 +33,51 @@ _make_coo: Callable[..., Tensor] = aten._sparse_coo_tensor_with_dims_and_tensors
 _make_compressed: Callable[..., Tensor] = aten._sparse_compressed_tensor_unsafe
 
 # These do not depend on the device in torch, so the CPU's kernel is given the cuda tensor itself.
-_STRUCTURAL = aten_names("""
+_SPARSE_ANY_DEVICE = aten_names("""
     _indices _values indices values _nnz sparse_dim dense_dim _dimI _dimV is_coalesced _coalesced_
     crow_indices col_indices ccol_indices row_indices
     _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors empty.memory_format empty_like
     sparse_resize_ sparse_resize_and_clear_ resize_as_sparse_ copy_sparse_to_sparse_
     copy_ clone zero_ resize_ permute unsqueeze select.int _sparse_broadcast_to
 """)
-# CUDA has no such kernel. On twins, which never require a gradient, the CPU's backward would crash.
-_CPU_ONLY = "aten::_sparse_mm_reduce_impl"
+_NESTED_ANY_DEVICE = aten_names("""
+    _nested_tensor_size _nested_tensor_strides _nested_tensor_storage_offsets is_same_size values alias detach
+    chunk narrow select.int split_with_sizes squeeze squeeze.dim squeeze.dims transpose.int unbind.int
+    unsqueeze view _to_copy copy_ clone empty_like native_dropout normal_ _transformer_encoder_layer_fwd
+""")
+# By the start of the names of their dispatch keys.
+_ANY_DEVICE = {
+    "Sparse": _SPARSE_ANY_DEVICE,
+    "SparseCsr": _SPARSE_ANY_DEVICE,
+    "NestedTensor": _NESTED_ANY_DEVICE,
+}
+# CUDA has no kernel for these, by native_functions.yaml.
+_CPU_ONLY = {
+    ("aten::_sparse_mm_reduce_impl", "SparseCsr"),
+    ("aten::_sparse_mm_reduce_impl_backward", "SparseCsr"),
+    ("aten::sum.dim_IntList", "NestedTensor"),
+    ("aten::_nested_sum_backward", "NestedTensor"),
+}
 
 
 def install(cuda: SimulatedCuda, names: Iterable[str]) -> None:
-    """Give cuda every sparse kernel that the CPU has, and cover those that only a real GPU has."""
-    for prefix in ("Sparse", "SparseCsr"):
+    """Give cuda every sparse and nested kernel that the CPU has, and cover those that only a real GPU has."""
+    require_ops(_SPARSE_ANY_DEVICE | _NESTED_ANY_DEVICE)
+    for prefix, any_device in _ANY_DEVICE.items():
         host_key = f"{prefix}CPU"
         device_key = f"{prefix}CUDA"
         host_keys = C.DispatchKeySet(C._dispatch_key_parse(host_key))
         for name in names:
-            if name in _STRUCTURAL and has_kernel(name, host_key):
+            if name in any_device and has_kernel(name, host_key):
                 register_kernel(name, device_key, partial(_run_view_kernel, name, host_keys))
-            elif has_kernel(name, host_key) and not name.startswith(_CPU_ONLY):
+            elif has_kernel(name, host_key) and (name, prefix) not in _CPU_ONLY:
                 register_kernel(name, device_key, partial(_run, cuda, name))
             elif has_kernel(name, device_key):
                 register_kernel(name, device_key, partial(_refuse, name))
 
 
 def lift(shim: Shim, twin: Tensor, index: int) -> Tensor:
-    """A tensor on `cuda:index` that takes over a kernel's result, dense or sparse."""
+    """A tensor on `cuda:index` that takes over a kernel's result, of any layout."""
     if twin.layout is torch.strided or twin.is_mkldnn:
         return shim.lift(twin, index)
     return _rebuild(twin, lambda part: shim.lift(part.clone(), index))
@@ -104,7 +122,7 @@ def _run_view_kernel(name: str, host_keys: object, /, *args: Any, **kwargs: Any)
 
 @called_by_torch
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    raise limit(NAME, f"run {name} on sparse tensors, for which it has no CPU kernel")
+    raise limit(NAME, f"run {name} on sparse or nested tensors, for which it has no CPU kernel")
 
 
 @called_by_torch
@@ -136,7 +154,7 @@ def _compute(cuda: SimulatedCuda, call: Call) -> Any:
 
 
 def _follow(shim: Shim, tensor: Tensor, twin: Tensor) -> None:
-    if tensor is twin:
+    if tensor is twin or tensor.is_nested:  # no kernel resizes a nested tensor
         return
     if tensor.layout is torch.strided:
         shim.follow(tensor, twin)

@@ -1,0 +1,73 @@
+"""Nested tensors. Sparse ones are in ../test_tensors.py."""
+
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from accel_harness import requires
+from accel_harness.incidents import Kind
+from support.cuda_rules import ones, refused
+from support.incidents import noted
+
+pytestmark = [requires(backend="cuda"), pytest.mark.filterwarnings("ignore:The PyTorch API of nested")]
+
+
+def sequences(device, **options):
+    generator = torch.Generator().manual_seed(0)
+    parts = [torch.randn(length, 8, generator=generator) for length in (2, 5, 3)]
+    return torch.nested.nested_tensor(parts, device=device, **options)
+
+
+CALLS = {
+    "arithmetic": lambda x: (x * 2 + x).relu(),
+    "in place": lambda x: x.clone().mul_(3),
+    "linear": lambda x: F.linear(x, torch.ones(4, 8, device=x.device)),
+    "layer norm": lambda x: F.layer_norm(
+        x, [8], torch.ones(8, device=x.device), torch.ones(8, device=x.device)
+    ),
+    "product": lambda x: x.transpose(1, 2).bmm(x),
+    "softmax": lambda x: x.softmax(-1),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_nested_tensor_gives_the_cpus_values_and_gradients(call):
+    results = {}
+    for device in ("cpu", "cuda"):
+        x = sequences(device, requires_grad=True)
+        with torch.set_grad_enabled(call is not CALLS["in place"]):
+            padded = call(x).to_padded_tensor(0.0)
+        results[device] = [padded]
+        if padded.requires_grad:
+            padded.square().sum().backward()
+            results[device].append(x.grad.to_padded_tensor(0.0))
+    torch.testing.assert_close(results["cuda"], [each.cuda() for each in results["cpu"]])
+
+
+def test_a_part_of_a_nested_tensor_is_a_view():
+    x = sequences("cpu").cuda()
+    x[1].fill_(7)
+    assert x.cpu().unbind()[1].unique().tolist() == [7]
+
+
+def test_a_nested_tensor_may_not_meet_a_cpu_tensor():
+    with refused("same device"):
+        F.linear(sequences("cuda"), torch.ones(4, 8))
+
+
+def test_a_fused_kernel_attends_within_each_sequence():
+    x = sequences("cuda").reshape(3, -1, 1, 8).transpose(1, 2)
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        result = F.scaled_dot_product_attention(x, x, x)
+    for part, actual in zip(x.unbind(), result.unbind(), strict=True):
+        torch.testing.assert_close(actual.cpu(), F.scaled_dot_product_attention(*[part.cpu()] * 3))
+
+
+def test_an_op_that_cuda_lacks_too_is_an_error_and_no_limit():
+    with (
+        noted(Kind.LIMIT) as limits,
+        pytest.raises(NotImplementedError, match="Could not run 'aten::_values'"),
+    ):
+        ones(2)._values()
+    assert limits == []
