@@ -5,6 +5,7 @@ fails for a reason that is not in EXPECTED.
 """
 
 import argparse
+import functools
 import sys
 import warnings
 from collections import Counter
@@ -12,13 +13,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from accel_harness import assert_matches_cpu
-from accel_harness.errors import HarnessError
 from accel_harness.hardware.simcuda import SimCuda
 
 DTYPES = ("float32", "float16", "bfloat16")
 
-# For each module that may fail: words of its error, and why that is right.
-EXPECTED: dict[str, tuple[str, str]] = {}
+# The modules whose gradient may differ by too much in half precision, each with why that is right.
+EXPECTED = {
+    "nn.LinearCrossEntropyLoss": "torch's own code for CUDA keeps less precision than its code for the CPU",
+}
 
 
 def samples(info: Any, dtype: Any) -> Iterator[tuple[Any, Any]]:
@@ -39,25 +41,66 @@ def samples(info: Any, dtype: Any) -> Iterator[tuple[Any, Any]]:
             yield module, forward
 
 
-def check(info: Any, dtype: Any, counts: Counter[str], unexpected: list[str]) -> None:
-    """Count the outcome of each of a module's samples."""
+def outcome_of(name: str, module: Any, forward: Any, dtype: Any) -> str:
+    """Raises if the sample fails unexpectedly."""
     import torch
 
-    for number, (module, forward) in enumerate(samples(info, dtype)):
-        # cuDNN has no backward for a recurrent layer in eval mode.
-        gradients = module.training or not isinstance(module, torch.nn.RNNBase)
-        try:
-            assert_matches_cpu(module, forward.args, forward.kwargs, device="cuda", gradients=gradients)
-        except Exception as error:
-            words, reason = EXPECTED.get(info.name, (None, ""))
-            if isinstance(error, HarnessError) and "draws random numbers" in str(error):
-                counts["refused, since they draw random numbers"] += 1
-            elif words and words in str(error):
-                counts[f"failed in {info.name}: {reason}"] += 1
-            else:
-                unexpected.append(f"{info.name}, {dtype}, sample {number}: {type(error).__name__}: {error}")
-        else:
-            counts["passed"] += 1
+    # cuDNN has no backward for a recurrent layer in eval mode.
+    gradients = module.training or not isinstance(module, torch.nn.RNNBase)
+    check = functools.partial(
+        assert_matches_cpu, module, forward.args, forward.kwargs, device="cuda", gradients=gradients
+    )
+    try:
+        check()
+    except AssertionError as error:
+        if name in EXPECTED and dtype.itemsize == 2 and str(error).startswith("the gradient"):
+            return f"failed in {name}: {EXPECTED[name]}"
+        raise
+    try:
+        check(rtol=0, atol=0)
+    except AssertionError:
+        return "passed within the measured tolerance"
+    return "passed with the very same numbers"
+
+
+def finds_a_wrong_scale(module: Any, forward: Any) -> bool:
+    """Whether it notices that the module's first output is 1% too large on the device."""
+    import torch
+
+    def scaled(module: Any, args: Any, kwargs: Any) -> Any:
+        output = module(*args, **kwargs)
+        while not isinstance(output, torch.Tensor):
+            output = output[0]
+        return output * 1.01 if output.is_cuda else output
+
+    try:
+        assert_matches_cpu(scaled, [module, forward.args, forward.kwargs], device="cuda", gradients=False)
+    except AssertionError:
+        return True
+    return False
+
+
+def check_dtype(infos: list[Any], dtype: Any) -> bool:
+    """Print the outcomes of all samples, and say whether all were as expected."""
+    counts: Counter[str] = Counter()
+    is_noticed = {}
+    for info in infos:
+        for number, (module, forward) in enumerate(samples(info, dtype)):
+            try:
+                counts[outcome_of(info.name, module, forward, dtype)] += 1
+            except Exception as error:
+                counts["failed unexpectedly"] += 1
+                print(f"{info.name}, {dtype}, sample {number}: {type(error).__name__}: {error}\n")
+            if number == 0:
+                is_noticed[info.name] = finds_a_wrong_scale(module, forward)
+    print(f"{dtype}: {counts.total()} samples of {len(is_noticed)} modules")
+    for outcome, count in counts.most_common():
+        print(f"  {count:5} {outcome}")
+    missed = [name for name, noticed in is_noticed.items() if not noticed]
+    print(
+        f"  A scale of 1.01 in each module's first sample was missed in {len(missed)}:", *missed, flush=True
+    )
+    return not counts["failed unexpectedly"]
 
 
 def main() -> int:
@@ -74,18 +117,8 @@ def main() -> int:
     from torch.testing._internal.common_modules import module_db
 
     infos = [info for info in module_db if not options.modules or info.name in options.modules]
-    unexpected: list[str] = []
-    for name in DTYPES:
-        counts: Counter[str] = Counter()
-        before = len(unexpected)
-        for info in infos:
-            check(info, getattr(torch, name), counts, unexpected)
-        counts["failed unexpectedly"] = len(unexpected) - before
-        print(f"{name}, {len(infos)} modules, {counts.total()} samples:", flush=True)
-        for outcome, count in counts.most_common():
-            print(f"  {count:5} {outcome}", flush=True)
-    print("\n\n".join(unexpected))
-    return 1 if unexpected else 0
+    as_expected = [check_dtype(infos, getattr(torch, name)) for name in DTYPES]
+    return 0 if all(as_expected) else 1
 
 
 if __name__ == "__main__":

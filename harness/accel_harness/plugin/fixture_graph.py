@@ -16,7 +16,7 @@ Scope = Literal["function", "class", "module", "package", "session"]
 _NARROWEST_FIRST: tuple[Scope, ...] = ("function", "class", "module", "package", "session")
 
 
-class Request(NamedTuple):
+class FixtureUse(NamedTuple):
     """One use of a name, by a test or by a fixture."""
 
     name: str
@@ -44,7 +44,7 @@ def is_ours(fixture: Fixture) -> bool:
     return getattr(fixture.func, "__module__", None) == fixtures.__name__
 
 
-def scope_needed(name: str, reached: Iterable[Request]) -> Scope:
+def scope_needed(name: str, reached: Iterable[FixtureUse]) -> Scope:
     """The widest scope among the fixtures that depend on this name."""
     scopes: list[Scope] = []
     for request in reached:
@@ -58,12 +58,12 @@ def widest(scopes: Iterable[Scope]) -> Scope:
     return max(scopes, key=_NARROWEST_FIRST.index, default="function")
 
 
-def requests(metafunc: pytest.Metafunc) -> list[Request]:
+def requests(metafunc: pytest.Metafunc) -> list[FixtureUse]:
     """Every request that a test leads to."""
     return walk(pytest_compat.requested(metafunc), pytest_compat.chains(metafunc))
 
 
-def walk(names: Sequence[str], chains: Mapping[str, Sequence[Fixture]]) -> list[Request]:
+def walk(names: Sequence[str], chains: Mapping[str, Sequence[Fixture]]) -> list[FixtureUse]:
     """Every request that these names lead to."""
     found = []
     expanded = set()
@@ -73,7 +73,7 @@ def walk(names: Sequence[str], chains: Mapping[str, Sequence[Fixture]]) -> list[
         # A fixture that requests its own name gets the one that it overrides.
         remaining = [fixture for fixture in chains.get(name, ()) if fixture not in users]
         fixture = remaining[-1] if remaining else None
-        found.append(Request(name, fixture, users))
+        found.append(FixtureUse(name, fixture, users))
         if fixture is None or fixture in expanded:
             continue
         expanded.add(fixture)

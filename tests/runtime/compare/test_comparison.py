@@ -184,6 +184,13 @@ def test_only_the_device_runs_compiled_code(device):
     assert compiled_for == [device]
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.* is (deprecated|not supported)")
+def test_a_torchscript_module(device):
+    model = torch.jit.script(nn.Linear(2, 2))
+    assert_matches_cpu(model, torch.randn(2), device=device)
+    assert model.weight.grad is None
+
+
 @on_a_device
 def test_gradients_can_be_left_out(device):
     assert_matches_cpu(FaultyInBackward(), torch.randn(4), device=device, gradients=False)

@@ -6,6 +6,7 @@ report tells it apart.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Generator
 from typing import NoReturn
 
@@ -48,5 +49,6 @@ class Suppressor:
         return report
 
 
+@functools.cache
 def _message(decision: Decision) -> str:
     return "suppressed: " + one_line(describe_reasons(decision.reasons))

@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import PackedSequence
 __tracebackhide__ = True
 
 
-class Call(NamedTuple):
+class BoundCall(NamedTuple):
     """A function or a module, and its arguments."""
 
     function: Any
@@ -153,12 +153,13 @@ class Copier:
             for value in (*vars(submodule).values(), *submodule.buffers(recurse=False)):
                 if isinstance(value, Tensor) and not value.is_leaf:
                     detached[id(value)] = value.detach().clone()
-        result = copy.deepcopy(module, detached).to(self._device)
+        with torch.no_grad():  # or the copy of a TorchScript module would lead back to the original
+            result = copy.deepcopy(module, detached).to(self._device)
         if self._in_float64:
             result.double()
-        # The arguments may hold the module's own parameters.
         for original, copied in zip(module.parameters(), result.parameters(), strict=False):
-            self._copies.setdefault(id(original), (copied, original))
+            copied.requires_grad_(original.requires_grad)
+            self._copies.setdefault(id(original), (copied, original))  # the arguments may hold it too
         return result
 
     def _copy_tensor(self, original: Tensor) -> Tensor:

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from accel_harness.errors import HarnessError
 from accel_harness.runtime import notices, torch_compat
 from accel_harness.runtime.compare import cpu_error, results
-from accel_harness.runtime.compare.calls import Call, Copier, is_inexact
+from accel_harness.runtime.compare.calls import BoundCall, Copier, is_inexact
 from accel_harness.runtime.compare.cpu_error import CPU, CpuError, RandomnessError
-from accel_harness.runtime.compare.results import Numbers, Recipe, Results
+from accel_harness.runtime.compare.results import Capture, Numbers, Results
 from accel_harness.runtime.compare.tolerance import Tolerance, why_not_close
 from accel_harness.sim import cuda_startup
 
@@ -49,14 +49,14 @@ def assert_matches(
     device = torch.empty(0, device=device).device  # with the index that its tensors will have
     if device.type == "sim" or (device.type == "cuda" and cuda_startup.installed()):
         notices.show(_ON_A_SIMULATOR)
-    recipe = Recipe(gradients=gradients and torch.is_grad_enabled())
-    call, on_cpu = _run_on_cpu_with_gradients(call, recipe, device)
+    capture = Capture(gradients=gradients and torch.is_grad_enabled())
+    call, on_cpu = _run_on_cpu_with_gradients(call, capture, device)
 
-    comparison = Comparison(call, recipe, device, on_cpu, rtol, atol)
-    differences = comparison.differences(results.run(call, recipe, Copier(device)))
+    comparison = Comparison(call, capture, device, on_cpu, rtol, atol)
+    differences = comparison.differences(results.run(call, capture, Copier(device)))
     if not differences:
         return
-    if comparison.differences(cpu_error.run_on_cpu(call, recipe, device), expected_on=CPU):
+    if comparison.differences(cpu_error.run_on_cpu(call, capture, device), expected_on=CPU):
         raise RandomnessError("gives other results each time that it runs on the CPU")
 
     first, *others = differences
@@ -66,7 +66,7 @@ def assert_matches(
         if len(others) > _MOST_OTHERS_NAMED:
             names += f" and {len(others) - _MOST_OTHERS_NAMED} more"
         lines.append(f"These differ too: {names}.")
-    if place := _first_submodule_that_differs(call, recipe, device, rtol, atol):
+    if place := _first_submodule_that_differs(call, capture, device, rtol, atol):
         lines.append(f"The first submodule that differs is {place}.")
     raise AssertionError("\n".join(lines))
 
@@ -76,15 +76,15 @@ class Comparison:
 
     def __init__(
         self,
-        call: Call,
-        recipe: Recipe,
+        call: BoundCall,
+        capture: Capture,
         device: torch.device,
         on_cpu: Results,
         rtol: float | None,
         atol: float | None,
     ) -> None:
         self._call = call
-        self._recipe = recipe
+        self._capture = capture
         self._device = device
         self._on_cpu = on_cpu
         self._rtol = rtol
@@ -130,7 +130,7 @@ class Comparison:
                 found, cpu, Tolerance(self._rtol, self._atol, None, "You gave the tolerance.")
             )
         if self._error is None:
-            self._error = CpuError(self._call, self._recipe, self._device, self._on_cpu)
+            self._error = CpuError(self._call, self._capture, self._device, self._on_cpu)
             self._measurements = 1
         if torch.finfo(found.dtype).eps > torch.finfo(cpu.dtype).eps:
             cpu = cpu.to(found.dtype)
@@ -170,14 +170,14 @@ def _kind_of(value: Any) -> str:
     return "a tensor"
 
 
-def _checked_call(function: Any, args: Any, kwargs: Mapping[str, Any]) -> Call:
+def _checked_call(function: Any, args: Any, kwargs: Mapping[str, Any]) -> BoundCall:
     if not callable(function):
         raise TypeError(f"assert_matches_cpu takes a function or a module, not {type(function).__name__}")
     if isinstance(args, Tensor):
         args = (args,)
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple of the function's arguments, not {type(args).__name__}")
-    call = Call(function, tuple(args), dict(kwargs))
+    call = BoundCall(function, tuple(args), dict(kwargs))
     for name, tensor in call.tensors().items():
         if tensor.device != CPU:
             raise ValueError(f"{name} is on {tensor.device}; give it on the CPU, and a copy will be moved")
@@ -186,19 +186,21 @@ def _checked_call(function: Any, args: Any, kwargs: Mapping[str, Any]) -> Call:
     return call
 
 
-def _run_on_cpu_with_gradients(call: Call, recipe: Recipe, device: torch.device) -> tuple[Call, Results]:
+def _run_on_cpu_with_gradients(
+    call: BoundCall, capture: Capture, device: torch.device
+) -> tuple[BoundCall, Results]:
     """Also returns the call, in which the inputs require gradients if the caller has chosen none."""
-    inputs = Call(None, call.args, call.kwargs).tensors().values()
+    inputs = BoundCall(None, call.args, call.kwargs).tensors().values()
     has_chosen = any(tensor.requires_grad and not isinstance(tensor, nn.Parameter) for tensor in inputs)
-    if has_chosen or not recipe.gradients:
-        return call, cpu_error.run_on_cpu(call, recipe, device)
+    if has_chosen or not capture.gradients:
+        return call, cpu_error.run_on_cpu(call, capture, device)
 
     differentiable = Copier(CPU, with_gradients=True).copy(call)
     try:
-        return differentiable, cpu_error.run_on_cpu(differentiable, recipe, device)
+        return differentiable, cpu_error.run_on_cpu(differentiable, capture, device)
     except RuntimeError as error:
         problem = error
-    cpu_error.run_on_cpu(call, Recipe(gradients=False), device)  # raises if gradients are not the trouble
+    cpu_error.run_on_cpu(call, Capture(gradients=False), device)  # raises if gradients are not the trouble
     raise HarnessError(
         f"assert_matches_cpu cannot take this function's gradients on the CPU ({problem}); "
         "set requires_grad on the inputs that have one, or pass gradients=False"
@@ -206,15 +208,15 @@ def _run_on_cpu_with_gradients(call: Call, recipe: Recipe, device: torch.device)
 
 
 def _first_submodule_that_differs(
-    call: Call, recipe: Recipe, device: torch.device, rtol: float | None, atol: float | None
+    call: BoundCall, capture: Capture, device: torch.device, rtol: float | None, atol: float | None
 ) -> str | None:
     if call.module() is None:
         return None
-    recipe = recipe._replace(submodules=True)
+    capture = capture._replace(submodules=True)
     # The hooks may upset a module, and the failure is worth more than its place.
     with contextlib.suppress(Exception), torch_compat.without_compiling():
-        on_cpu = cpu_error.run_on_cpu(call, recipe, device)
-        on_device = results.run(call, recipe, Copier(device))
-        if differences := Comparison(call, recipe, device, on_cpu, rtol, atol).differences(on_device):
+        on_cpu = cpu_error.run_on_cpu(call, capture, device)
+        on_device = results.run(call, capture, Copier(device))
+        if differences := Comparison(call, capture, device, on_cpu, rtol, atol).differences(on_device):
             return differences[0].name
     return None

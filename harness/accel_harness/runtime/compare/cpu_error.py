@@ -11,8 +11,8 @@ import torch
 from accel_harness.errors import HarnessError
 from accel_harness.runtime import torch_compat
 from accel_harness.runtime.compare import float64, results, tolerance
-from accel_harness.runtime.compare.calls import Call, Copier, is_inexact, widest
-from accel_harness.runtime.compare.results import Numbers, Recipe, Results
+from accel_harness.runtime.compare.calls import BoundCall, Copier, is_inexact, widest
+from accel_harness.runtime.compare.results import Capture, Numbers, Results
 from accel_harness.runtime.compare.tolerance import RoundingError, Tolerance
 
 __tracebackhide__ = True
@@ -41,10 +41,10 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return None
 
 
-def run_on_cpu(call: Call, recipe: Recipe, device: torch.device) -> Results:
+def run_on_cpu(call: BoundCall, capture: Capture, device: torch.device) -> Results:
     """Run it eagerly, and under the CPU's autocast if the device's is on."""
     with _on_cpu_in_place_of(device):
-        return results.run(call, recipe, Copier(CPU))
+        return results.run(call, capture, Copier(CPU))
 
 
 class CpuError:
@@ -54,9 +54,9 @@ class CpuError:
     inputs by a few last digits, which makes every rounding fall anew, and keeps the larger error.
     """
 
-    def __init__(self, call: Call, recipe: Recipe, device: torch.device, on_cpu: Results) -> None:
+    def __init__(self, call: BoundCall, capture: Capture, device: torch.device, on_cpu: Results) -> None:
         self._call = call
-        self._recipe = recipe
+        self._capture = capture
         self._device = device
         self._dtypes = {tensor.dtype for tensor in call.tensors().values() if is_inexact(tensor)}
         for result in on_cpu.values():
@@ -82,7 +82,7 @@ class CpuError:
         with contextlib.suppress(
             Exception
         ):  # they may be invalid, as a matrix that is no longer symmetric is
-            on_cpu = run_on_cpu(nearby, self._recipe, self._device)
+            on_cpu = run_on_cpu(nearby, self._capture, self._device)
             for name, error in self._measure(nearby, on_cpu).items():
                 if name in self._errors:
                     self._errors[name] = self._errors[name].worst_of(error)
@@ -105,7 +105,7 @@ class CpuError:
             epsilons.append(float64.TF32_EPSILON)
         return max(epsilons, default=0)
 
-    def _measure(self, call: Call, on_cpu: Results) -> dict[str, RoundingError]:
+    def _measure(self, call: BoundCall, on_cpu: Results) -> dict[str, RoundingError]:
         mode = float64.InFloat64()
         exact = self._run_in_float64(call, mode)
         if mode.used_a_generator:
@@ -130,13 +130,13 @@ class CpuError:
                     errors[name] = tolerance.measure(result.values, exact_values, tf32_values)
         return errors
 
-    def _run_in_float64(self, call: Call, mode: float64.InFloat64) -> Results:
+    def _run_in_float64(self, call: BoundCall, mode: float64.InFloat64) -> Results:
         with warnings.catch_warnings(), _on_cpu_in_place_of(self._device):
             warnings.simplefilter("ignore")  # the user did not ask for this run
-            return results.run(call, self._recipe, Copier(CPU, in_float64=True), around=mode.active())
+            return results.run(call, self._capture, Copier(CPU, in_float64=True), around=mode.active())
 
-    def _nearby_call(self) -> Call:
-        call: Call = Copier(CPU).copy(self._call)
+    def _nearby_call(self) -> BoundCall:
+        call: BoundCall = Copier(CPU).copy(self._call)
         step = 4 * self._coarsest_epsilon()
         with torch.no_grad():
             for tensor in call.tensors().values():

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from accel_harness.runtime.compare.calls import Call, Copier, is_inexact, leaves
+from accel_harness.runtime.compare.calls import BoundCall, Copier, is_inexact, leaves
 
 __tracebackhide__ = True
 
@@ -27,7 +27,7 @@ class Numbers(NamedTuple):
     device: torch.device | None  # where it was. None if it was no tensor
 
 
-class Recipe(NamedTuple):
+class Capture(NamedTuple):
     """What to keep of a call."""
 
     gradients: bool
@@ -35,13 +35,13 @@ class Recipe(NamedTuple):
 
 
 def run(
-    call: Call, recipe: Recipe, copier: Copier, around: AbstractContextManager[object] | None = None
+    call: BoundCall, capture: Capture, copier: Copier, around: AbstractContextManager[object] | None = None
 ) -> Results:
     """Make a copy of the call, and keep its outputs, its inputs as it leaves them, and their gradients."""
     call = copier.copy(call)
     inputs = call.tensors()
     module = call.module()
-    trace = _Trace(module) if recipe.submodules and module is not None else None
+    trace = _Trace(module) if capture.submodules and module is not None else None
 
     results: Results = {}
     with around or contextlib.nullcontext():
@@ -50,7 +50,7 @@ def run(
             _keep(results, name, value)
         for name, tensor in inputs.items():
             _keep(results, f"{name} after the call", tensor)
-        if recipe.gradients:
+        if capture.gradients:
             differentiable = {name: copier.leaf_of(tensor) for name, tensor in inputs.items()}
             for name, gradient in _gradients(outputs, differentiable):
                 _keep(results, f"the gradient of {name}", gradient)

@@ -21,6 +21,8 @@ _MULTIPLE_IN_FLOAT32 = 16
 # that depends on `finfo`. Allowing a multiple of it would let any result pass.
 _CEILING = 8
 
+_FEWEST_FOR_A_MEDIAN = 32
+
 
 class RoundingError(NamedTuple):
     """The CPU's own error in one result."""
@@ -104,8 +106,9 @@ def why_not_close(found: Tensor, cpu: Tensor, tolerance: Tolerance) -> str | Non
     if tolerance.median is None:
         return None
     # A bias of every element can stay under the allowance for the worst one.
-    median = _median((found - cpu).abs()[cpu.isfinite() & (cpu != 0)])
-    if median <= tolerance.median:
+    differences = (found - cpu).abs()[cpu.isfinite() & (cpu != 0)]
+    median = _median(differences)
+    if median <= tolerance.median or differences.numel() < _FEWEST_FOR_A_MEDIAN:
         return None
     return (
         f"Median absolute difference: {median:.3g} (up to {tolerance.median:.3g} allowed)\n{tolerance.origin}"
