@@ -15,23 +15,29 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 # A watched process writes its stack when it gets this, if it has asked faulthandler to. Windows has none.
 STACK_SIGNAL: int | None = getattr(signal, "SIGUSR2", None)
 _TIME_TO_WRITE_A_STACK = 0.3
 
 
+class StackCopy(NamedTuple):
+    """Where a watched process writes its stack, and where that is to be kept, under which first line."""
+
+    source: str
+    destination: str
+    heading: str
+
+
 class Watchdog:
     """Deletes a temporary file or folder if this process dies before `close`.
 
-    First it asks `leader` for its stack, and kills it with its process group. Then it copies the file
-    `rescue[0]` to `rescue[1]`.
+    First it asks `leader` for its stack, kills it with its process group, and keeps the stack.
     """
 
-    def __init__(
-        self, path: Path, leader: int | None = None, rescue: tuple[Path, Path] | None = None
-    ) -> None:
-        orders = json.dumps({"path": path, "leader": leader, "rescue": rescue}, default=str)
+    def __init__(self, path: Path, leader: int | None = None, stack: StackCopy | None = None) -> None:
+        orders = json.dumps([str(path), leader, stack])
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, orders],
             stdin=subprocess.PIPE,
@@ -39,6 +45,10 @@ class Watchdog:
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # out of reach of a signal to our process group
         )
+
+    def trigger(self) -> None:
+        """Have it act now, as if this process had died."""
+        self._process.communicate()
 
     def close(self) -> None:
         """End the watchdog, which then does nothing."""
@@ -63,14 +73,15 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-def _watch(path: str, leader: int | None, rescue: list[str] | None) -> None:
+def _watch(path: str, leader: int | None, stack: list[str] | None) -> None:
     sys.stdin.read()
     if leader:
         ask_for_stack(leader)
         kill_group(leader)
-    if rescue:
+    if stack:
+        source, destination, heading = stack
         with contextlib.suppress(OSError):
-            shutil.copyfile(*rescue)
+            Path(destination).write_bytes(f"{heading}\n".encode() + Path(source).read_bytes())
     if Path(path).is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -78,4 +89,4 @@ def _watch(path: str, leader: int | None, rescue: list[str] | None) -> None:
 
 
 if __name__ == "__main__":
-    _watch(**json.loads(sys.argv[1]))
+    _watch(*json.loads(sys.argv[1]))

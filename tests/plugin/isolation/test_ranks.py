@@ -4,9 +4,13 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from accel_harness.plugin import report_notes
+from accel_harness.plugin.isolation.child_process import Progress
+from accel_harness.plugin.isolation.ranks import supervise
 from support.machine import T4
 
 HEADER = """
@@ -122,7 +126,9 @@ def test_no_process_or_folder_outlives_its_run_even_if_it_holds_the_gil(cpu, tmp
     env = cpu.env | {"TMPDIR": str(temporary)}
     interruptible = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     options = {"cwd": cpu.path, "env": env, "stdout": subprocess.DEVNULL, "preexec_fn": interruptible}
-    with subprocess.Popen(cpu.pytest_command("--harness-backends=cpu"), **options) as run:
+    with subprocess.Popen(
+        cpu.pytest_command("--harness-backends=cpu", "--harness-out=out"), **options
+    ) as run:
         while len(list(cpu.path.glob("pid-*"))) < processes:
             assert run.poll() is None
             time.sleep(0.1)
@@ -130,6 +136,30 @@ def test_no_process_or_folder_outlives_its_run_even_if_it_holds_the_gil(cpu, tmp
         run.send_signal(how)
     assert survivors(cpu) == []
     assert eventually(lambda: list(temporary.glob("harness-*"))) == []
+    [cause] = cpu.harness("report", "out", "--json").json["causes"]
+    assert (cause["error"], cause["location"]) == ("Stopped", "test_it.py:9")
+
+
+def rank_that_reported(outcome, *, stop=0.0, at_limit=False, allocated=False):
+    reports = [
+        pytest.TestReport("id", ("", 0, ""), {}, outcome, None, "call", stop=stop),
+        pytest.TestReport("id", ("", 0, ""), {}, "passed", None, "teardown"),
+    ]
+    if at_limit:
+        report_notes.note_at_limit(reports[0])
+    report_notes.note_allocated(reports[1], allocated)
+    return SimpleNamespace(poll=lambda: Progress(reports, done=True))
+
+
+@pytest.mark.parametrize("peer", ["passed", "failed"])
+def test_a_rank_at_a_limit_decides_the_case_whatever_then_becomes_of_its_peer(peer):
+    ranks = [rank_that_reported(peer, stop=2), rank_that_reported("skipped", stop=1, at_limit=True)]
+    assert report_notes.is_at_limit(supervise(ranks, timeout=1).reports[0])
+
+
+def test_any_ranks_allocation_counts():
+    ranks = [rank_that_reported("passed"), rank_that_reported("passed", allocated=True)]
+    assert report_notes.allocated_of(supervise(ranks, timeout=1).reports[1]) is True
 
 
 def test_too_few_gpus_suppresses(faked):

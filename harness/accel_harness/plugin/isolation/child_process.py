@@ -30,6 +30,7 @@ _PROGRAM = (
     "import sys; sys.path[:] = filter(None, sys.path); import json; sys.path[:] = json.loads(sys.argv[1]); "
     "from accel_harness.plugin.isolation.child import main; main(sys.argv[2])"
 )
+RECORD_VARIABLE = "HARNESS_RECORD"
 _OUTPUT_FILE = "output"
 _TIME_TO_FINISH = 60  # seconds, to tear down scoped fixtures and save coverage
 
@@ -44,6 +45,7 @@ class Progress:
     ready_at: float | None = None  # when all ranks had joined
     done: bool = False
     lost: str | None = None  # how it ended without finishing the case
+    error: str = "Crash"  # the name under which reports list that
 
 
 def notes_of(report: pytest.TestReport) -> dict[str, object]:
@@ -78,7 +80,7 @@ class ChildProcess:
                 stderr=output,
                 start_new_session=True,
             )
-        self._watchdog = watchdog.Watchdog(self._folder, self._process.pid)
+        self._watchdog = watchdog.Watchdog(self._folder, self._process.pid, self._stack_copy())
         self._events = (self._folder / messages.EVENTS_FILE).open("rb")
         self._output = (self._folder / _OUTPUT_FILE).open("rb")
         self._partial_line = b""
@@ -128,6 +130,10 @@ class ChildProcess:
             return None
         return _describe_exit(status)
 
+    def interrupt(self) -> None:
+        """End it as the run is cancelled, and leave its stack beside the record."""
+        self._watchdog.trigger()
+
     def close(self) -> None:
         """End it and whatever it started, and hand its coverage to the parent's measurement."""
         process.abandon(self._process)
@@ -143,6 +149,20 @@ class ChildProcess:
                     shutil.move(data, f"{parents_file}.{uuid.uuid4().hex}")
         shutil.rmtree(self._folder, ignore_errors=True)
         self._watchdog.close()
+
+    def _stack_copy(self) -> watchdog.StackCopy | None:
+        """A report on a run that was stopped looks for the stack beside its record."""
+        record = os.environ.get(RECORD_VARIABLE)
+        if record is None:
+            return None
+        from accel_harness.records.checkout import Checkout
+        from accel_harness.records.stacks import stack_file
+
+        return watchdog.StackCopy(
+            source=str(self._folder / messages.STACKS_FILE),
+            destination=str(stack_file(Path(record), f"child-{self._process.pid}")),
+            heading=Checkout.around(self._config.rootpath).root.as_posix(),
+        )
 
     def _send(self, order: Message) -> None:
         assert self._process.stdin is not None

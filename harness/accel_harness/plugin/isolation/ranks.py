@@ -30,7 +30,10 @@ def supervise(ranks: Sequence[ChildProcess], timeout: float) -> Progress:
             if time.monotonic() > started + TIME_TO_START:
                 return Progress(lost=f"The ranks did not all start within {TIME_TO_START} s.")
         elif time.monotonic() > max(ready_times) + timeout + _GRACE:
-            return Progress(lost=f"The ranks did not finish within {timeout:g} s.{describe_stacks(ranks)}")
+            return Progress(
+                lost=f"The ranks did not finish within {timeout:g} s.{describe_stacks(ranks)}",
+                error="Timeout",
+            )
         time.sleep(0.02)
 
 

@@ -8,6 +8,7 @@ _PLUMBING = re.compile(r'File ".*([/\\](_pytest|pluggy|accel_harness)[/\\]|<stri
 
 
 def without_plumbing(dump: str) -> str:
-    """Leave out the frames of pytest and of the harness."""
+    """Leave out the frames of pytest and of the harness, and put the main thread first."""
     lines = [line for line in dump.splitlines() if not _PLUMBING.search(line)]
-    return "\n".join(lines).strip()
+    threads = "\n".join(lines).strip().split("\n\n")
+    return "\n\n".join(reversed(threads))

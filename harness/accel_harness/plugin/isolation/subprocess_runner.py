@@ -111,7 +111,7 @@ class SubprocessRunner:
             else:
                 self._progress = self._run_in_successor(item)
         except pytest.fail.Exception as timeout:  # pytest-timeout's, as a child starts or exits
-            self._progress = Progress(lost=str(timeout))
+            self._progress = Progress(lost=str(timeout), error="Timeout")
         for warning in self._progress.warnings:
             _repeat_warning(item, warning)
 
@@ -131,7 +131,11 @@ class SubprocessRunner:
             try:
                 progress = supervise(ranks, world.timeout)
             except pytest.fail.Exception as timeout:  # pytest-timeout's
-                return Progress(lost=f"{timeout}{describe_stacks(ranks)}")
+                return Progress(lost=f"{timeout}{describe_stacks(ranks)}", error="Timeout")
+            except KeyboardInterrupt:
+                for rank in ranks:
+                    rank.interrupt()
+                raise
             return _let_finish(ranks, progress)
 
     def _run_in_successor(self, item: pytest.Item) -> Progress:
@@ -202,7 +206,10 @@ def _wait_for(child: ChildProcess) -> Progress:
             time.sleep(pause)
             pause = min(pause * 1.2, 0.05)
     except pytest.fail.Exception as timeout:  # pytest-timeout's
-        return Progress(lost=f"{timeout}\n\n{child.stacks()}".strip())
+        return Progress(lost=f"{timeout}\n\n{child.stacks()}".strip(), error="Timeout")
+    except KeyboardInterrupt:
+        child.interrupt()
+        raise
     return Progress(lost=f"The case's process {progress.lost}")
 
 
@@ -247,7 +254,7 @@ def _adopt(report: pytest.TestReport, progress: Progress) -> None:
         if report.when == "call":
             report.outcome = "failed"
             report.longrepr = progress.lost
-            report_notes.note_raised(report, Raised("Crash", progress.lost.partition("\n")[0], None))
+            report_notes.note_raised(report, Raised(progress.error, progress.lost.partition("\n")[0], None))
         return
     # A phase has several reports when it has subtests, and its own comes last.
     theirs = [each for each in progress.reports if each.when == report.when]
