@@ -270,7 +270,7 @@ def test_jobs_say_which_runs_do_not_count(visit):
         "sim simulated",
         "nightly allowed to fail",
     ]
-    assert "torch 2.6.0" in page["#jobs article:nth-child(4)"].text
+    assert "torch 2.6.0" in page["#jobs article:nth-of-type(4)"].text
 
 
 def test_the_keyboard_reaches_the_first_failure_at_once_and_keeps_its_place(visit):
@@ -423,6 +423,83 @@ def test_source_of_a_cpu_job_and_a_cuda_job_as_pytest_records_them(faked, browse
     assert marks[:4] == [["●", "●"], ["◐", "◐"], ["○", "●"], ["●", "○"]]
     assert "○" not in marks[6]
     assert page.texts("#line-4 .remark, #line-7 .remark") == ["no GPU reached it", "unmeasured: needs rocm"]
+
+
+BEFORE = """
+    import os
+
+    def test_plain(): pass
+    def test_will_skip(): pass
+    def test_old_bug(device): assert device.type == "cpu"
+"""
+AFTER = """
+    import os, signal, torch
+    tries = []
+
+    def test_plain(): pass
+    def test_will_skip():
+        if os.environ.get("ON_GPU"): pytest.skip("too slow here")
+    def test_old_bug(device): assert device.type == "cpu"
+    def test_new_bug(device): raise KeyError("mask")
+    @pytest.mark.flaky(reruns=1)
+    def test_flaky():
+        tries.append(1)
+        assert len(tries) > 1 or not os.environ.get("ON_GPU")
+    @requires_cuda
+    def test_hangs(): os.kill(os.getpid(), signal.SIGTERM)
+    @requires_cuda
+    def test_never_begins(): pass
+"""
+
+
+def write_page_of_a_pull_request(faked):
+    """Since its baseline, it has lost two tests on cuda, and gained a bug, a flake and a hang."""
+    faked.machine.nvidia(T4)
+    faked.declare('backends = ["cpu", "cuda", "rocm"]')
+    faked.tests("def test_ignored(device): pass", "test_other.py")
+    for tests, folder, more in [(BEFORE, "out-base", []), (AFTER, "out", ["--ignore=test_other.py"])]:
+        faked.tests(tests)
+        faked.commit()
+        options = ("-ppytest_rerunfailures", f"--harness-out={folder}")
+        faked.pytest(*options, "--harness-backends=cpu", "--harness-job=cpu")
+        faked.pytest(*options, *more, "--harness-backends=cuda", "--harness-job=cuda", env={"ON_GPU": "1"})
+    return faked.harness("report", "out", "--baseline=out-base", "--html=page.html", "--json").json
+
+
+def test_the_page_shows_what_is_new_lost_flaky_or_hung_and_counts_as_the_verdict_does(faked, browser):
+    report = write_page_of_a_pull_request(faked)
+    page = Page(browser, faked.path / "page.html")
+    titles = page.texts("#causes h3")
+    assert "KeyError at test_it.py:11new" in titles
+    assert "AssertionError at test_it.py:10" in titles
+    assert "1 flaky failure from 1 cause" in page.texts("#causes h2")
+
+    totals = page.texts("#chips a[href*=show]")
+    assert all(total in report["verdict"] for total in totals)
+    for position, total in enumerate(totals, start=1):
+        page[f"#chips a:nth-child({position})"].click()
+        assert page.range.split()[0] == total.split()[0], total
+    assert "rocm" in page.texts("#chips a")[-1]
+
+    page["#chips [href$=lost]"].click()
+    assert sorted((row[0], row[2]) for row in page.rows("#results")) == [
+        ("⊘ not run, fails the gate", "cuda eager"),
+        ("⊘ skipped, fails the gate", "cuda eager"),
+    ]
+    page["#chips [href$=flaky]"].click()
+    page["#results tbody a"].click()
+    assert page.texts("dialog .pill") == ["✕ failed at first", "↻ flaky", "✓ passed"]
+    assert "assert len(tries) > 1" in page["dialog .output"].text
+
+    page = Page(browser, faked.path / "page.html", "#view=grid")
+    cells = {row[0].partition("::")[2]: row[1:3] for row in page.rows("#grid")}
+    assert [cells[name] for name in ("test_will_skip", "test_flaky")] == [["✓", "⊘"], ["✓", "↻"]]
+    assert [cells[name][1] for name in ("test_hangs", "test_never_begins")] == ["■", "…"]
+    page["#grid [title$='stopped while running']"].click()
+    assert "test_it.py:17 in test_hangs" in page["dialog .output"].text
+    page["#close"].click()
+    page["#tab-jobs"].click()
+    assert page.texts("#backends th")[-4:] == ["Used the device", "cpu", "cuda", "rocm"]
 
 
 def test_markup_in_users_text_is_shown_and_not_obeyed(browser, tmp_path):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from accel_harness.gate.lists import GateList
 from accel_harness.reports import cause_lines, wording
 from accel_harness.reports.contents import KNOWN, TOLERATED, Report, Total
 from accel_harness.reports.wording import Tone
-from accel_harness.text import printable
+from accel_harness.text import one_line, printable
 from accel_harness.triage.causes import Cause
 
 
@@ -24,6 +25,7 @@ class Group:
     extent: str
     cases: Sequence[str]
     cause: Cause | None = None
+    backends: Sequence[str] = ()  # those that one of the gate's lists is about
 
     def to_json(self, example: tuple[int, int]) -> dict[str, object]:
         """What script/causes.js reads."""
@@ -40,6 +42,8 @@ class Group:
             "tone": self.tone,
             "count": len(self.cases),
             "example": example,
+            "backends": list(map(one_line, self.backends)),
+            "isNew": bool(self.cause and self.cause.is_new),
             **shown,
         }
 
@@ -47,10 +51,11 @@ class Group:
 def groups_of(report: Report) -> list[Group]:
     """What fails the gate comes first."""
     groups = list(_of_causes(report.causes, "cause", "failure", Tone.BAD))
-    lists = report.list_totals()
+    lists = [total for total in report.list_totals() if total.key != GateList.FLAKY]  # that one has causes
     for total in lists:
         if total.tone is Tone.BAD:
             groups += _of_list(report, total)
+    groups += _of_causes(report.flaky, GateList.FLAKY.value, "flaky failure", Tone.WARN)
     groups += _of_causes(report.tolerated, TOLERATED, "allowed failure", Tone.WARN)
     groups += _of_causes(report.known, KNOWN, "known failure", Tone.WARN)
     for total in lists:
@@ -70,4 +75,5 @@ def _of_list(report: Report, total: Total) -> Iterator[Group]:
     section = f"{total.count} {total.label}"
     for number, group in enumerate(report.unrun_on(total.key), start=1):
         title, extent = wording.reason(group), wording.unrun_extent(group)
-        yield Group(f"{total.key}-{number}", total.key, section, total.tone, title, extent, group.cases)
+        key = f"{total.key}-{number}"
+        yield Group(key, total.key, section, total.tone, title, extent, group.cases, backends=group.backends)

@@ -16,7 +16,7 @@ from accel_harness.records.record import Record
 from accel_harness.reports.wording import Tone
 
 
-class Mark(NamedTuple):
+class Badge(NamedTuple):
     """A word or two beside a job's name."""
 
     text: str
@@ -28,7 +28,7 @@ class JobSummary:
     """One run of a job, or a planned job that left no record."""
 
     label: str
-    marks: list[Mark]
+    badges: list[Badge]
     facts: list[str]
     has_results: bool = False  # that are in the report
     hardware: Mapping[str, Detection] = field(default_factory=dict)
@@ -36,39 +36,39 @@ class JobSummary:
 
 def summarize_jobs(merged: Merged, verdict: Verdict) -> list[JobSummary]:
     """The missing jobs, then those that count, then those that are allowed to fail or were left out."""
-    jobs = [_missing(name, Mark("left no record", Tone.BAD)) for name in verdict.missing_jobs]
+    jobs = [_missing(name, Badge("left no record", Tone.BAD)) for name in verdict.missing_jobs]
     jobs += _runs(merged, [])
     if apart := verdict.allowed_to_fail:
-        mark = Mark("allowed to fail", Tone.WARN)
+        badge = Badge("allowed to fail", Tone.WARN)
         jobs += [
-            _missing(name, Mark("left no record", Tone.WARN), mark) for name in apart.verdict.missing_jobs
+            _missing(name, Badge("left no record", Tone.WARN), badge) for name in apart.verdict.missing_jobs
         ]
-        jobs += _runs(apart.merged, [mark])
+        jobs += _runs(apart.merged, [badge])
     for each in verdict.left_out:
         facts = [f"It {each.why}", *_facts(each.record)]
-        jobs.append(JobSummary(each.record.label, [Mark("left out", Tone.QUIET)], facts))
+        jobs.append(JobSummary(each.record.label, [Badge("left out", Tone.QUIET)], facts))
     return jobs
 
 
-def _missing(name: str, *marks: Mark) -> JobSummary:
-    return JobSummary(name, list(marks), ["It is in the plan"])
+def _missing(name: str, *badges: Badge) -> JobSummary:
+    return JobSummary(name, list(badges), ["It is in the plan"])
 
 
-def _runs(merged: Merged, common_marks: list[Mark]) -> list[JobSummary]:
+def _runs(merged: Merged, common_badges: list[Badge]) -> list[JobSummary]:
     """By name, with each job's latest run first."""
     jobs = []
     latest_first = reversed(merged.records)
     for record in sorted(latest_first, key=lambda record: record.label):
-        marks = list(common_marks)
+        badges = list(common_badges)
         if merged.is_replaced(record):
-            marks.append(Mark("replaced by a later run", Tone.QUIET))
+            badges.append(Badge("replaced by a later run", Tone.QUIET))
         elif merged.reruns[record]:
-            marks.append(Mark("partly replaced by a later run", Tone.QUIET))
+            badges.append(Badge("partly replaced by a later run", Tone.QUIET))
         ran = record.backends_that_ran()
         if ran and not any(lookup_backend(name).real for name in ran):
-            marks.append(Mark("simulated", Tone.QUIET))
+            badges.append(Badge("simulated", Tone.QUIET))
         has_results = bool(merged.standing[record])
-        jobs.append(JobSummary(record.label, marks, _facts(record), has_results, record.hardware))
+        jobs.append(JobSummary(record.label, badges, _facts(record), has_results, record.hardware))
     return jobs
 
 

@@ -10,7 +10,8 @@ from importlib import resources
 
 import jinja2
 
-from accel_harness.reports import wording
+from accel_harness.gate.lists import GateList
+from accel_harness.reports import tally, wording
 from accel_harness.reports.contents import Report
 from accel_harness.reports.explorer.case_data import case_data
 from accel_harness.reports.explorer.jobs import summarize_jobs
@@ -41,6 +42,8 @@ def render(report: Report) -> str:
         report=report,
         outcome="Passed" if report.ok else "Failed",
         facts=_facts(report),
+        absences=_absences(report),
+        backends=tally.by_backend(report.verdict),
         gpu_note=gpu_note(report),
         jobs=summarize_jobs(report.merged, report.verdict),
         style=_join("style", _STYLES, ".css"),
@@ -61,6 +64,14 @@ def _facts(report: Report) -> list[str]:
     if line := wording.coverage_line(report.coverage):
         facts.append(line)
     return facts
+
+
+def _absences(report: Report) -> list[str]:
+    """The declared backends on which nothing ran."""
+    backends: dict[GateList | None, list[str]] = {}
+    for backend, why in report.verdict.absent_backends.items():
+        backends.setdefault(why, []).append(backend)
+    return [wording.absence(why, names) for why, names in backends.items()]
 
 
 def _join(folder: str, names: Sequence[str], suffix: str) -> str:

@@ -37,7 +37,7 @@ function matchingGroups(search) {
     const choose = resultChooser({ ...NO_FILTERS, search });
     for (const each of cases) {
       for (const tag of each.tags) {
-        const result = resultsByGroup.has(tag) && choose(each, tag);
+        const result = resultsByGroup.has(tag) && choose(each.results, tag);
         if (result) {
           resultsByGroup.get(tag).push(result);
         }
@@ -63,6 +63,9 @@ function exampleOf(group) {
 
 function groupCard({ group, count, example, search }) {
   const title = group.error ? errorTitle(group) : [group.title];
+  if (group.isNew) {
+    title.push(element("span", { class: `pill ${group.tone}` }, "new"));
+  }
   const card = element(
     "article",
     { class: `card group ${group.tone}` },

@@ -21,14 +21,14 @@ class Result {
   }
 }
 
-/** One test on one backend in one mode, or a whole file that gave no cases. */
+/** What one node id names, or a whole file that gave no cases. A plain test has results on several backends. */
 class Case {
   constructor([name, test, testLength, tags, ...results]) {
     this.name = name;
     this.test = test; // a number that the cases of one row of the grid share
     this.testLength = testLength;
     this.tags = report.tagSets[tags]; // the keys of the totals and groups that it counts in
-    this.results = results.map((packed) => new Result(this, packed)); // the decisive one first
+    this.results = results.map((packed) => new Result(this, packed)); // on each backend, the decisive one first
   }
 
   /** The name less its backend and mode. */
@@ -42,7 +42,20 @@ class Case {
 /** Every case, the worst first. */
 const cases = report.cases.map((packed) => new Case(packed));
 
-const decisiveResults = cases.map((each) => each.results[0]);
+/** What the verdict counts: for each case and backend, its results there. The worst come first. */
+const resultSets = cases.flatMap(resultsByBackend).sort(([first], [second]) => first.look.rank - second.look.rank);
+
+const decisiveResults = resultSets.map((results) => results[0]);
+
+function resultsByBackend({ results }) {
+  if (results.length === 1) {
+    return [results];
+  }
+  const backends = new Set(results.map((result) => result.column.backend));
+  return [...backends].map((backend) => results.filter((result) => result.column.backend === backend));
+}
+
+const groupsByKey = new Map(report.groups.map((group) => [group.key, group]));
 
 const casesByTest = new Array(report.testCount);
 for (const each of cases) {

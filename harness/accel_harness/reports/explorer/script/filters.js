@@ -46,7 +46,7 @@ function drawFilters(state) {
     const offersAChoice = select.options.length > 2;
     select.hidden = onlySearch || !(offersAChoice || state[key]);
   }
-  const group = report.groups.find((each) => each.key === state.group);
+  const group = groupsByKey.get(state.group);
   find("#group").textContent = `✕ ${group?.title ?? state.group}`;
   find("#group").hidden = onlySearch || !state.group;
   find("#clear").hidden = onlySearch || !filtersOf(state).some(Boolean);
@@ -88,31 +88,42 @@ function isInPlace(result, state) {
   );
 }
 
+/** Whether a result is why its case is in a group, or in the total that has this key. */
+function isMember(result, tag) {
+  if (result.failure?.tags.includes(tag)) {
+    return true;
+  }
+  return result.case.tags.some((key) => {
+    const group = groupsByKey.get(key);
+    return group && (key === tag || group.total === tag) && group.backends.includes(result.column.backend);
+  });
+}
+
 /**
- * A function that gives the result which shows a case in a list, or nothing if the search, the backend, the
- * mode or the job rules the case out. Its `tag` is the cause or the total that is listed, if any.
+ * A function that chooses which of a case's results a row shows, or none if the search, the backend, the mode
+ * or the job rules them all out. Its `tag` is the group or the total that is listed, if any.
  */
 function resultChooser(state) {
   const words = searchPatterns(state.search).map((pattern) => ({ pattern, inText: textsWithWord(pattern) }));
-  return (owner, tag) => {
-    const elsewhere = words.filter(({ pattern }) => !isInName(pattern, owner));
-    const holdsTheRest = (result) => elsewhere.every(({ inText }) => inText[result.text]);
-    if (!owner.results.some(holdsTheRest)) {
+  return (results, tag) => {
+    const owner = results[0].case;
+    const holdsWords = (result) => words.every(({ pattern, inText }) => inText[result.text] || isInName(pattern, owner));
+    if (!results.some(holdsWords)) {
       return undefined;
     }
-    const inPlace = owner.results.filter((result) => isInPlace(result, state));
-    const members = inPlace.filter((result) => result.failure?.tags.includes(tag));
+    const inPlace = results.filter((result) => isInPlace(result, state));
+    const members = tag ? inPlace.filter((result) => isMember(result, tag)) : [];
     if (members.length > 0) {
-      return members.find(holdsTheRest);
+      return members.find(holdsWords);
     }
     // That another job suppressed or skipped a case says nothing about it.
-    return inPlace.find((result) => (result.failure || result.look === inPlace[0].look) && holdsTheRest(result));
+    return inPlace.find((result) => (result.failure || result.look === inPlace[0].look) && holdsWords(result));
   };
 }
 
 /**
- * One result for each case that the filters let through: its worst in the chosen place.
- * So "9 failed" lists nine rows, even if some of them failed in several jobs.
+ * The rows that the filters let through, so that each total lists as many as it counts. A status counts a case
+ * once on each backend, however many jobs ran it there. A cause or one of the gate's lists counts it once.
  */
 function matchingResults(state) {
   return remembered("matching", filtersOf(state), () => findMatchingResults(state));
@@ -127,21 +138,20 @@ function findMatchingResults(state) {
     return decisiveResults;
   }
   const choose = resultChooser(state);
+  const showsList = report.groups.some((group) => group.total === state.show);
+  const tags = [state.group, showsList && state.show].filter(Boolean);
+  const status = showsList ? "" : state.show;
+  let candidates = resultSets;
+  if (tags.length > 0) {
+    candidates = cases.filter((each) => tags.every((tag) => each.tags.includes(tag))).map((each) => each.results);
+  }
   const found = [];
-  for (const each of cases) {
-    const isInGroup = !state.group || each.tags.includes(state.group);
-    const result = isInGroup && isOfStatus(each, state) && choose(each, state.group || state.show);
+  for (const results of candidates) {
+    const hasStatus = !status || results.find((result) => isInPlace(result, state))?.look.status === status;
+    const result = hasStatus && choose(results, tags[0]);
     if (result) {
       found.push(result);
     }
   }
   return found;
-}
-
-/** Whether a case counts in the total that the state shows. */
-function isOfStatus(owner, state) {
-  if (!state.show || owner.tags.includes(state.show)) {
-    return true;
-  }
-  return owner.results.find((result) => isInPlace(result, state))?.look.status === state.show;
 }

@@ -1,4 +1,4 @@
-// The Results view: a row for each case, to filter and sort.
+// The Results view: a row for each case on each backend, to filter and sort.
 
 const RESULT_COLUMNS = [
   { key: "status", label: "Status", value: (result) => result.look.rank },
@@ -28,7 +28,7 @@ function resultRow(result, state) {
   if (gist) {
     name.append(element("span", { class: "gist" }, gist));
   }
-  const isAlike = (each) => each.look.label === result.look.label && isInPlace(each, state);
+  const isAlike = (each) => each.look.label === result.look.label && each.column === result.column && isInPlace(each, state);
   const others = result.case.results.filter(isAlike).length - 1;
   return element(
     "tr",
