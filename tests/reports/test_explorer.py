@@ -355,6 +355,15 @@ def test_a_plain_test_shares_its_row_with_its_simcuda_case(browser, tmp_path):
     assert rows == [["a.py::test[cpu]", "✓", "✓"], ["a.py::test[cuda]", "✓", "✓"]]
 
 
+def test_a_declared_backend_that_ran_no_plain_test_is_named(browser, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.harness]\nbackends = ["cpu", "cuda"]')
+    cpu = Job("cpu", "cpu")
+    cpu.lines += [CaseLine("a.py::test"), ResultLine("a.py::test", Outcome.PASSED, "cpu", True)]
+    cpu.write(tmp_path)
+    chips = page_of(browser, tmp_path).texts("#chips a")
+    assert chips == ["1 passed", "no runner for cuda, so nothing ran there"]
+
+
 def test_what_only_simcuda_ran_says_so(browser, tmp_path):
     (tmp_path / "lib.py").write_text("def f(x):\n    return x.cuda()\n")
     cpu, simcuda = Job("cpu", "cpu"), Job("simcuda", "simcuda")
@@ -479,7 +488,7 @@ def test_the_page_shows_what_is_new_lost_flaky_or_hung_and_counts_as_the_verdict
     for position, total in enumerate(totals, start=1):
         page[f"#chips a:nth-child({position})"].click()
         assert page.range.split()[0] == total.split()[0], total
-    assert "rocm" in page.texts("#chips a")[-1]
+    assert sum("rocm" in chip for chip in page.texts("#chips a")) == 1
 
     page["#chips [href$=lost]"].click()
     assert sorted((row[0], row[2]) for row in page.rows("#results")) == [
@@ -495,7 +504,7 @@ def test_the_page_shows_what_is_new_lost_flaky_or_hung_and_counts_as_the_verdict
     cells = {row[0].partition("::")[2]: row[1:3] for row in page.rows("#grid")}
     assert [cells[name] for name in ("test_will_skip", "test_flaky")] == [["✓", "⊘"], ["✓", "↻"]]
     assert [cells[name][1] for name in ("test_hangs", "test_never_begins")] == ["■", "…"]
-    page["#grid [title$='stopped while running']"].click()
+    page["#grid [title$='stopped']"].click()
     assert "test_it.py:17 in test_hangs" in page["dialog .output"].text
     page["#close"].click()
     page["#tab-jobs"].click()

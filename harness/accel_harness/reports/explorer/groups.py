@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from accel_harness.gate.lists import GateList
 from accel_harness.reports import cause_lines, wording
@@ -67,7 +67,10 @@ def groups_of(report: Report) -> list[Group]:
 def _of_causes(causes: Sequence[Cause], total: str, noun: str, tone: Tone) -> Iterator[Group]:
     section = cause_lines.heading(causes, noun)
     for number, cause in enumerate(causes, start=1):
-        title, extent = cause_lines.title(cause), cause_lines.extent(cause)
+        title = cause_lines.title(cause)
+        extent = cause_lines.extent(
+            replace(cause, is_new=None) if cause.is_new else cause
+        )  # a badge says that
         yield Group(f"{total}-{number}", total, section, tone, title, extent, cause.cases, cause)
 
 

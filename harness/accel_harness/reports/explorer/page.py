@@ -67,10 +67,11 @@ def _facts(report: Report) -> list[str]:
 
 
 def _absences(report: Report) -> list[str]:
-    """The declared backends on which nothing ran."""
+    """The declared backends on which nothing ran, unless a total says so already."""
     backends: dict[GateList | None, list[str]] = {}
     for backend, why in report.verdict.absent_backends.items():
-        backends.setdefault(why, []).append(backend)
+        if not (why and any(backend in group.backends for group in report.unrun_on(why))):
+            backends.setdefault(why, []).append(backend)
     return [wording.absence(why, names) for why, names in backends.items()]
 
 

@@ -78,7 +78,7 @@ _FAILS_GATE = {
     for status in Outcome
     if status not in BAD
 }
-_STOPPED = _look(RANK[Outcome.UNFINISHED], Outcome.UNFINISHED, "stopped while running")._replace(sign="■")
+_STOPPED = _look(RANK[Outcome.UNFINISHED], Outcome.UNFINISHED, "stopped")._replace(sign="■")
 _FLAKY = _look(25, Outcome.PASSED, "flaky", Tone.WARN)._replace(sign="↻")
 _FAILED_AT_FIRST = _look(99, Outcome.FAILED, "failed at first", Tone.WARN)._replace(status="")
 _AT_LIMIT = _look(40 + RANK[Outcome.SKIPPED], Outcome.SKIPPED, "at a simulator's limit")

@@ -9,7 +9,8 @@ function drawGrid(state) {
   const columns = report.columns.filter((column) => column.backend && used.has(column));
 
   fillTable("#grid", gridHeadings(columns), rows.map((results) => gridRow(results, columns)));
-  const looks = new Map(rows.flat().map(({ look }) => [look.label, look]));
+  const shown = rows.flatMap(worstOfEachColumn);
+  const looks = new Map(shown.map(({ look }) => [look.label, look]));
   fill(find("#legend"), [...looks.values()].sort((first, second) => first.rank - second.rank).map(pill));
   return { noun: "case", results: matching, rowOf: (result) => tests.indexOf(result.case.test) };
 }
@@ -32,6 +33,10 @@ function resultsOfTest(test, state) {
   const results = casesByTest[test].flatMap((each) => each.results);
   results.sort((first, second) => first.look.rank - second.look.rank);
   return results.filter((result) => isInPlace(result, state));
+}
+
+function worstOfEachColumn(results) {
+  return results.filter((result) => results.find((each) => each.column === result.column) === result);
 }
 
 function gridHeadings(columns) {
