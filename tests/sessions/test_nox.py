@@ -179,6 +179,7 @@ def test_from_a_wheel_with_pip(outside, tmp_path, wheel, codecov):
     (outside.path / "setup.cfg").write_text("[changed]")
     as_it_is = outside.run(tools / "nox", "-R", "-s", "tests-cpu", "--install-only").passed()
     assert ("as it is" in as_it_is.err, "passed" in as_it_is.out) == (True, False)
+    (outside.path / "setup.cfg").unlink()  # Only a record of the present code is uploaded.
 
     to_stand_in = ("--url", codecov.url, "--slug", "own/repo", "--sha", "a" * 40)
     uploaded = outside.run(tools / "nox", "-db", "uv", "-s", "upload", "--", *to_stand_in).passed()

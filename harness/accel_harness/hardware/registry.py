@@ -25,9 +25,6 @@ def lookup_backend(name: str, config: Config | None = None) -> Backend:
     return load_backend(name, config.of(name).options if config else None)
 
 
-recorded_backend = lookup_backend
-
-
 class _NotInstalled(Backend):
     """Stands for a backend whose plugin was installed where a record was made, and is not here."""
 
