@@ -15,7 +15,18 @@ from accel_harness.commands.output import say
 from accel_harness.errors import HarnessError
 
 # Each is a module of commands/, with `add_arguments` and `run`. Its docstring is its help.
-_COMMANDS = ("run", "doctor", "report", "known-failures", "coverage", "patch", "upload", "matrix", "init")
+_COMMANDS = (
+    "run",
+    "doctor",
+    "report",
+    "known-failures",
+    "select",
+    "coverage",
+    "patch",
+    "upload",
+    "matrix",
+    "init",
+)
 
 
 class _Parser(argparse.ArgumentParser):

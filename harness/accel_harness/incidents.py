@@ -75,11 +75,11 @@ class Journal:
     """Collects the incidents of this process, and of the children that it starts, until it is closed."""
 
     def __init__(self) -> None:
-        descriptor, self._path = tempfile.mkstemp(prefix="harness-incidents-")
+        descriptor, self.path = tempfile.mkstemp(prefix="harness-incidents-")
         self._file = os.fdopen(descriptor, "rb")
         self._partial_line = b""
         self._outer_path = _journal_path
-        _direct_to(self._path)
+        _direct_to(self.path)
 
     def take(self) -> list[Incident]:
         """The incidents since the last call."""
@@ -90,7 +90,7 @@ class Journal:
         """Delete the file. Later incidents go where they went before it was opened."""
         _direct_to(self._outer_path)
         self._file.close()
-        Path(self._path).unlink(missing_ok=True)
+        Path(self.path).unlink(missing_ok=True)
 
 
 def _direct_to(path: str | None) -> None:

@@ -350,10 +350,10 @@ def test_a_required_backend_with_no_case_at_all(runs):
     assert runs.gate(require=["cuda", "cpu"]).ok
 
 
-def test_known_failures_pass_and_stay_visible(runs):
+def test_known_failures_pass(runs):
     runs.run("sim", "a[sim]=known b[sim]=xfailed")
     verdict = runs.gate(strict=True)
-    assert (verdict.ok, [case.id for case in verdict.known_failures]) == (True, ["t.py::a[sim]"])
+    assert (verdict.ok, verdict.counts["xfailed"]) == (True, 2)
 
 
 @pytest.mark.parametrize("bad", ["a=failed", "a=error", "a=uncalled", "u.py=error"])

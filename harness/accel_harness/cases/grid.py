@@ -71,6 +71,12 @@ class Grid:
             runs_plain_tests=_runs_plain_tests(config, required),
         )
 
+    def selecting_backend(self) -> str | None:
+        """The run's only backend, if the declaration has it choose its tests by the change."""
+        if len(self.selected) == 1 and self.config.of(self.selected[0]).select == "changed":
+            return self.selected[0]
+        return None
+
     def variants(self, spec: Spec, axes: Axes) -> list[Variant]:
         """A test's cases, which are the same on every machine."""
         dtypes: tuple[str | None, ...] = (None,)

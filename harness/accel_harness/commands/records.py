@@ -32,6 +32,7 @@ from accel_harness.records.choice import choose_for_base
 from accel_harness.records.load import Found, Loaded, find_checkout, find_records, keep_one_code, read_records
 from accel_harness.records.merge import Merged
 from accel_harness.records.record import Record
+from accel_harness.selection.misses import find_misses
 
 
 def add_folders(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +77,13 @@ def is_gating(args: argparse.Namespace) -> bool:
 def load_verdict(args: argparse.Namespace) -> tuple[Merged, Verdict]:
     """Read, merge and judge the records. It prints no notice: the verdict holds them all."""
     expected = _expectations(args)
-    return decide(keep_one_code(_read(args.folders), args.commit), expected)
+    loaded = keep_one_code(_read(args.folders), args.commit)
+    merged, verdict = decide(loaded, expected)
+    if expected.baseline and loaded.checkout:
+        for record, node in find_misses(merged, expected.baseline, loaded.checkout):
+            name = merged.name(record.package, node)
+            verdict.warnings.append(f"selection would have missed {name}, which failed in {record.label}")
+    return merged, verdict
 
 
 def load(folders: Iterable[Path], commit: str | None = None) -> Loaded:

@@ -26,6 +26,7 @@ class BackendConfig:
     forks: bool = False
     modes: tuple[str, ...] | None = None
     torch_index: str | None = None
+    select: str = "all"  # or "changed"
     known_failures: str | None = None  # a path, relative to `Config.root`
     options: Mapping[str, object] = field(default_factory=dict)
 
@@ -133,6 +134,7 @@ _BACKEND: dict[str, schema.Reader] = {
     "forks": schema.flag,
     "modes": MODES.names,
     "torch-index": schema.text,
+    "select": schema.choice("all", "changed"),
     "known-failures": schema.path,
 }
 _HARNESS: dict[str, schema.Reader] = {

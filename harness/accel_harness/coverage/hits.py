@@ -92,6 +92,8 @@ def read_measurements(records: Sequence[Record], checkout: Checkout, notices: li
 
 def _executed_more_than(record: Record, reruns: Sequence[Record], *, less_deleted: bool = False) -> bool:
     """Whether a run executed a case for which none of these reruns has a result."""
+    if record.unaffected and not reruns:
+        return True  # it holds their coverage, from its baseline
     for node, result in record.results.items():
         if not result.executed or any(node in later.results for later in reruns):
             continue

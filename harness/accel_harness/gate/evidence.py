@@ -21,6 +21,13 @@ class BackendEvidence:
     allocated: int = 0  # of those that executed, the ones that allocated on the device
     uncounted: int = 0  # and those of which that is not known
     at_limit: int = 0
+    # What the unaffected cases did in the baseline: True if one allocated, and None if one may have.
+    carried: set[bool | None] = field(default_factory=set)
+
+    @property
+    def has_run(self) -> bool:
+        """Whether a case executed, now or in a baseline that still answers for it."""
+        return bool(self.executed or self.carried)
 
     @property
     def used_device(self) -> int | None:
@@ -76,7 +83,12 @@ def worst_outcome(results: tuple[Result, ...]) -> Outcome:
 
 def _count(evidence: BackendEvidence, results: tuple[Result, ...]) -> None:
     evidence.statuses[worst_outcome(results)] += 1
-    allocations = [result.allocated for result in results if result.executed]
+    allocations = []
+    for result in results:
+        if result.outcome is Outcome.UNAFFECTED:
+            evidence.carried.add(result.allocated)
+        elif result.executed:
+            allocations.append(result.allocated)
     if allocations:
         evidence.executed += 1
         if True in allocations:

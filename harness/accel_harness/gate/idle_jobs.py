@@ -48,14 +48,15 @@ class IdleCheck:
         planned_and_ran = {job.backend for job in self._plan if job.name in jobs}
         for backend in sorted(planned | evidence.keys()):
             counts = evidence.get(backend, BackendEvidence())
-            if counts.allocated or not kind_of(backend).is_accelerator:
+            if counts.allocated or True in counts.carried or not kind_of(backend).is_accelerator:
                 continue
             runs = self._runs_of(backend)
             if not runs and backend not in planned_and_ran:
                 continue
-            if not counts.executed and self._fails_anyway(runs):
+            if not counts.has_run and self._fails_anyway(runs):
                 continue
-            if counts.uncounted and (backend not in planned or self._executed_a_gpu_case(backend)):
+            may_have_used = counts.uncounted or None in counts.carried
+            if may_have_used and (backend not in planned or self._executed_a_gpu_case(backend)):
                 continue
             was_promised = backend in planned or backend in self._required
             is_excused = not was_promised and all(run.was_narrowed for run in runs)

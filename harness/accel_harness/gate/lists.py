@@ -15,6 +15,7 @@ class GateList(TextEnum):
     DEFERRED = "deferred"
     NO_RUNNER = "no_runner"
     ALLOWED = "allowed"
+    UNAFFECTED = "unaffected"  # the change cannot reach it. A problem says so if no baseline backs that
     AT_LIMIT = "at_limit"  # a simulator could not run it
     SIMULATED_ONLY = "simulated_only"  # it executed, but on no real hardware
     UNUSED_DEVICE = "unused_device"  # it passed on a GPU without allocating there

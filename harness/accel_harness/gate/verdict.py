@@ -27,6 +27,7 @@ from accel_harness.gate.job_rules import (
 from accel_harness.gate.lists import GateList
 from accel_harness.gate.lost import Lost, LostTests
 from accel_harness.gate.runners import Runners
+from accel_harness.gate.unaffected import add_unaffected
 from accel_harness.gate.uncollected_files import files_in_no_run
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.choice import LeftOut
@@ -55,7 +56,6 @@ class Verdict:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     required: tuple[str, ...] = ()  # the backends of --require
-    known_failures: list[MergedCase] = field(default_factory=list)  # that failed, as their file expects
     left_out: list[LeftOut] = field(default_factory=list)  # the records of other code
     unreadable: list[str] = field(default_factory=list)  # those of the problems that are damaged files
     allowed_to_fail: AllowedToFail | None = None
@@ -94,7 +94,14 @@ def decide(loaded: Loaded, everything_expected: Expectations) -> tuple[Merged, V
     merged = merge(counted.records)
     allowances = Allowances(expected.allow_unrun)
 
+    baseline = None
+    if expected.baseline is not None:
+        baseline = merge([record for record in expected.baseline if record.job not in expected.may_fail])
+    unanswered = add_unaffected(merged, baseline)
+
     verdict = _judge_jobs(merged, expected, counted.unreadable)
+    verdict.baseline = baseline
+    verdict.problems += unanswered
     _judge_backends(verdict, merged, expected)
     _list_cases(verdict, merged, expected, allowances)
     _list_files(verdict, merged, expected, allowances, loaded.checkout)
@@ -110,7 +117,7 @@ def decide(loaded: Loaded, everything_expected: Expectations) -> tuple[Merged, V
     verdict.left_out = loaded.left_out
     verdict.allowed_to_fail = _judge_jobs_that_may_fail(may_fail, everything_expected)
 
-    if verdict.ok and not any(counts.executed for counts in verdict.backends.values()):
+    if verdict.ok and not any(counts.has_run for counts in verdict.backends.values()):
         verdict.problems.append("no test executed: every case was skipped, suppressed or deselected")
     return merged, verdict
 
@@ -148,7 +155,7 @@ def _judge_backends(verdict: Verdict, merged: Merged, expected: Expectations) ->
             verdict.problems.append(f"{backend} is required, but no record holds a case of it")
 
     for backend in expected.backends:
-        if not verdict.backends[backend].executed:
+        if not verdict.backends[backend].has_run:
             verdict.absent_backends[backend] = _why_absent(backend, merged, expected)
 
 
@@ -185,10 +192,8 @@ def _list_cases(verdict: Verdict, merged: Merged, expected: Expectations, allowa
             add(kind, case)
         if backends_at_limit(case.results):
             add(GateList.AT_LIMIT, case)
-        for result in case.results:
-            if result.known_failure and result.outcome is Outcome.XFAILED:
-                verdict.known_failures.append(case)
-                break
+        if any(result.outcome is Outcome.UNAFFECTED for result in case.results):
+            add(GateList.UNAFFECTED, case)
     for case in merged.flakes:
         add(GateList.FLAKY, case)
     if host_ids.renumbered:
@@ -230,9 +235,8 @@ def _list_lost(
     allowances: Allowances,
     checkout: Checkout | None,
 ) -> None:
-    if expected.baseline is None:
+    if verdict.baseline is None:
         return
-    verdict.baseline = merge([record for record in expected.baseline if record.job not in expected.may_fail])
     for lost in LostTests(merged, verdict.baseline, expected, checkout).find(allowances):
         name = merged.name(lost.package, lost.id)
         verdict.lists[GateList.LOST].append(name)
@@ -255,5 +259,6 @@ def _judge_jobs_that_may_fail(loaded: Loaded, expected: Expectations) -> Allowed
         return None
     names = {job.name for job in plan} | {record.label for record in loaded.records}
     merged = merge(loaded.records)
+    add_unaffected(merged, None)  # so that a job that had nothing to run is not called idle
     verdict = _judge_jobs(merged, Expectations(plan=plan), loaded.unreadable)
     return AllowedToFail(tuple(sorted(names)), merged, verdict)

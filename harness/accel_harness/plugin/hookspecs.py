@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pytest
 
 from accel_harness.hardware.facts import Detection
-from accel_harness.records.lines import CaseLine
+from accel_harness.records.lines import BaselineLine, CaseLine
+
+if TYPE_CHECKING:
+    from accel_harness.records.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,21 @@ def pytest_harness_workers_collected() -> None:
 @pytest.hookspec
 def pytest_harness_selected(selected: Selected) -> None:
     """The selection is final and the hardware is known, here or on all workers. No test has started."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_harness_find_unaffected(items: Sequence[pytest.Item]) -> list[pytest.Item] | None:
+    """Return those of the selected items that the change since the baseline cannot reach."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_harness_baseline_line(lines: Sequence[CaseLine]) -> BaselineLine | None:
+    """The record is about to list these cases. Return the line that backs the unaffected ones."""
+
+
+@pytest.hookspec
+def pytest_harness_coverage_taken(taken: Snapshot) -> None:
+    """The run's coverage is about to be written, and may still be added to."""
 
 
 @pytest.hookspec

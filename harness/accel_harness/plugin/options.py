@@ -26,6 +26,7 @@ class Options(NamedTuple):
     job: str | None
     shard: tuple[int, int] | None
     durations: Path | None
+    baseline: Path | None
     leaks: bool
 
     @property
@@ -62,6 +63,11 @@ def add_to(parser: pytest.Parser) -> None:
         help="run one of N disjoint parts of what is selected; I counts from 1",
     )
     add("--harness-durations", metavar="DIR", help="balance the shards by the times in these earlier records")
+    add(
+        "--harness-baseline",
+        metavar="DIR",
+        help='with select = "changed", run only what the change since these earlier records can reach',
+    )
     add("--harness-leaks", action="store_true", help="fail a case that keeps device memory")
 
 
@@ -83,6 +89,7 @@ def read(config: pytest.Config) -> Options:
         job=given.harness_job or None,
         shard=shard,
         durations=_folder(config, "--harness-durations", given.harness_durations),
+        baseline=_folder(config, "--harness-baseline", given.harness_baseline),
         leaks=given.harness_leaks,
     )
 

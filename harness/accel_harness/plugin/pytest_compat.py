@@ -65,6 +65,12 @@ def rootdir_and_settings_file(config: pytest.Config) -> tuple[Path, Path | None]
     return rootdir, settings_file
 
 
+def used_fixtures(item: pytest.Item) -> list[str]:
+    """The names of a running test's fixtures, also those that it got with `getfixturevalue`."""
+    request = getattr(item, "_request", None)
+    return list(request.fixturenames) if request else []
+
+
 def visible_fixtures(node: pytest.Item, name: str) -> Sequence[Fixture]:
     """All the fixtures of this name that the node could use, even if it is parametrized over the name."""
     where: Any = node if pytest.version_tuple >= (8, 1) else node.nodeid

@@ -25,7 +25,6 @@ _KNOWN_FAILURE = "harness_known_failure"
 _ALLOCATED = "harness_allocated"
 _BROKEN_DEVICE = "harness_broken_device"
 _NOTICE = "harness_notice"
-ALL = (_BACKEND, _MODE, _SUPPRESSED, _RAISED, _AT_LIMIT, _KNOWN_FAILURE, _ALLOCATED, _BROKEN_DEVICE)
 
 
 def note_case(report: Report, backend: str, mode: str | None) -> None:

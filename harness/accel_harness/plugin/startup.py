@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -20,9 +22,14 @@ from accel_harness.hardware.registry import load_backend
 from accel_harness.hardware.whole_process import take_over
 from accel_harness.incidents import Journal
 from accel_harness.plugin import options
+from accel_harness.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from accel_harness.selection.call_log import CallLog
 
 # The backends that were examined here, which the run need not examine again.
 EARLY_HARDWARE: pytest.StashKey[dict[str, Detection]] = pytest.StashKey()
+CALL_LOG: pytest.StashKey[CallLog] = pytest.StashKey()  # present if the run records what tests reach
 _JOURNAL: pytest.StashKey[Journal] = pytest.StashKey()
 
 
@@ -35,12 +42,17 @@ def prepare_process(config: pytest.Config) -> None:
         if given.cov_fail_under is None:
             given.cov_fail_under = 0  # the project's fail_under is for the merged total
     with contextlib.suppress(HarnessError):  # pytest_configure meets it again, and reports it
-        for backend in _required_backends(_early_grid(config)):
+        grid = _early_grid(config)
+        for backend in _required_backends(grid):
             if backend.whole_process:
                 open_journal(config)  # conftests may meet a limit too
                 config.stash[EARLY_HARDWARE] = {backend.name: _hand_process_to(backend)}
             elif is_added_device(backend):
                 _hide_gpus(config)
+        is_measured = getattr(given, "harness_out", None) and getattr(given, "cov_source", None)
+        # On a GPU, backward runs on threads of torch's own unless it is measured, and nothing sees it there.
+        if is_measured and grid.selecting_backend() and grid.config.measure_backward:
+            _start_call_log(config)
 
 
 def count_named_gpus(config: pytest.Config) -> int | None:
@@ -60,8 +72,9 @@ def count_named_gpus(config: pytest.Config) -> int | None:
 def open_journal(config: pytest.Config) -> Journal:
     """The journal of this run's simulators, which is open from the first call until pytest ends."""
     if _JOURNAL not in config.stash:
-        config.stash[_JOURNAL] = Journal()
-        config.add_cleanup(config.stash[_JOURNAL].close)
+        journal = config.stash[_JOURNAL] = Journal()
+        config.add_cleanup(Watchdog(Path(journal.path)).close)
+        config.add_cleanup(journal.close)
     return config.stash[_JOURNAL]
 
 
@@ -91,6 +104,19 @@ def _hand_process_to(backend: Backend) -> Detection:
             return Detection(tuple(backend.describe()))
     except UnavailableError as error:
         return Detection(reason=Reason(ReasonCode.PROBE_FAILED, str(error)))
+
+
+def _start_call_log(config: pytest.Config) -> None:
+    """Before the conftests load, since what they import is part of every test."""
+    from accel_harness.records.checkout import Checkout
+    from accel_harness.records.identity import WorkingTree
+    from accel_harness.selection.call_log import CallLog
+
+    checkout = Checkout.around(config.rootpath)
+    tree = WorkingTree(checkout)
+    if tree.is_readable:
+        config.stash[CALL_LOG] = CallLog(checkout, config.rootpath, tree.objects_now())
+        config.add_cleanup(config.stash[CALL_LOG].stop)
 
 
 def _hide_gpus(config: pytest.Config) -> None:

@@ -47,7 +47,7 @@ from accel_harness.plugin.output.idle_device import IdleDeviceSummary
 from accel_harness.plugin.output.last_failed import LastFailed, has_cached_failures
 from accel_harness.plugin.output.terminal_summary import TerminalSummary
 from accel_harness.plugin.rank import Rank
-from accel_harness.plugin.startup import EARLY_HARDWARE, open_journal
+from accel_harness.plugin.startup import CALL_LOG, EARLY_HARDWARE, open_journal
 from accel_harness.plugin.state import Role, RunState
 from accel_harness.plugin.worker_channels import CHANNEL, CHANNELS
 
@@ -94,6 +94,7 @@ def start(config: pytest.Config) -> Collectors:
     if not request:
         parts.append(SubprocessRunner(config, state))
         parts += _known_failures(config, state)
+        parts += _selection_by_change(config, state)
     if _records(config) and config.pluginmanager.hasplugin("_cov"):
         from accel_harness.plugin.output.measurer import Measurer
 
@@ -178,6 +179,18 @@ def _known_failures(config: pytest.Config, state: RunState) -> list[object]:
     from accel_harness.plugin.execute.expected_failures import ExpectedFailures
 
     return [ExpectedFailures(config, state)]
+
+
+def _selection_by_change(config: pytest.Config, state: RunState) -> Iterator[object]:
+    backend = state.grid.selecting_backend()
+    if backend and state.options.baseline:
+        from accel_harness.plugin.output.change_selector import ChangeSelector
+
+        yield ChangeSelector(config, CommandLine(config, state.grid.config), backend, state.options.baseline)
+    if CALL_LOG in config.stash and _records(config):
+        from accel_harness.plugin.output.reach_recorder import ReachRecorder
+
+        yield ReachRecorder(config, state, config.stash[CALL_LOG])
 
 
 def _records(config: pytest.Config) -> bool:

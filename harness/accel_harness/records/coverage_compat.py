@@ -16,6 +16,7 @@ from typing import Any
 from coverage.numbits import numbits_to_nums
 from coverage.results import display_covered, should_fail_under
 
+from accel_harness.watchdog import Watchdog
 from coverage import Coverage, CoverageData
 
 _OVERRIDES = "COVERAGE_FORCE_CONFIG"  # overrides the settings that a child reads from files
@@ -88,6 +89,7 @@ class ContextPrefix:
     def __init__(self) -> None:
         self._prefix = ""
         self._folder = tempfile.TemporaryDirectory(prefix="harness-")
+        self._watchdog = Watchdog(Path(self._folder.name))
         self._outer = {name: os.environ.get(name) for name in (_OVERRIDES, _SERIALIZED)}
 
     def set(self, coverage: Coverage, prefix: str) -> None:
@@ -112,6 +114,7 @@ class ContextPrefix:
             if value:
                 os.environ[name] = value
         self._folder.cleanup()
+        self._watchdog.close()
 
     def _overrides(self, prefix: str) -> str:
         path = Path(self._folder.name, f"{prefix.encode().hex()}.ini")

@@ -11,9 +11,12 @@ from accel_harness.records.lines import Head
 
 SUFFIX = ".jsonl"
 COVERAGE_SUFFIX = ".coverage"
+REACH_SUFFIX = ".reach"
 STACK_SUFFIX = ".stack"
 
-_NAME = re.compile(r"([A-Za-z0-9-]+)-([0-9a-f]{4})[0-9a-f]{8}(?:\.([0-9]+))?\.(?:jsonl|coverage|\w+\.stack)")
+_NAME = re.compile(
+    r"([A-Za-z0-9-]+)-([0-9a-f]{4})[0-9a-f]{8}(?:\.([0-9]+))?\.(?:jsonl|coverage|\w+\.stack|\w+\.reach)"
+)
 
 
 class Author(NamedTuple):

@@ -286,7 +286,7 @@ class WorkingTree:
             if path.is_symlink():
                 return fingerprint_of_file(path)
             if inner := self._inner_tree(name):
-                return _fingerprint_of_tree(inner._objects_now())
+                return _fingerprint_of_tree(inner.objects_now())
             if path.is_file() and path.stat().st_size > _LARGEST_HASHED and name not in (self._tracked or ()):
                 return _size_of(path)
             fingerprint = fingerprint_of_file(path)
@@ -305,7 +305,7 @@ class WorkingTree:
     def _objects_of(self, commit: str | None) -> dict[str, str | None]:
         return {name: object_id for name, (_, object_id) in self._entries_of(commit).items()}
 
-    def _objects_now(self) -> dict[str, str | None]:
+    def objects_now(self) -> dict[str, str | None]:
         """The id that each file would have if all were committed, so that committing changes nothing."""
         objects = self._objects_of(self.commit)
         for name in {*(self.changed_since(self.commit) or ()), *self.untracked_code}:

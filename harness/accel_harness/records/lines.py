@@ -31,6 +31,7 @@ class Outcome(TextEnum):
     ERROR = "error"
     UNFINISHED = "unfinished"  # never written: selected, and no result shows that it ran
     PASSED = "passed"
+    UNAFFECTED = "unaffected"  # never written: left out, since a pass in the baseline answers for it
     XFAILED = "xfailed"
     SKIPPED = "skipped"
     SUPPRESSED = "suppressed"
@@ -43,6 +44,7 @@ class Deselection(TextEnum):
     USER = "user"
     HARNESS = "harness"  # its backend or mode was not asked for
     SHARD = "shard"
+    UNAFFECTED = "unaffected"  # it passed in the baseline, and the change cannot reach it
 
 
 class NeverRuns(TextEnum):
@@ -54,7 +56,8 @@ class NeverRuns(TextEnum):
 
 BAD = (Outcome.FAILED, Outcome.ERROR, Outcome.UNFINISHED)
 RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
-_WRITTEN = {each.value: each for each in Outcome if each not in (Outcome.UNFINISHED, Outcome.NOT_RUN)}
+_NEVER_WRITTEN = (Outcome.UNFINISHED, Outcome.UNAFFECTED, Outcome.NOT_RUN)
+_WRITTEN = {each.value: each for each in Outcome if each not in _NEVER_WRITTEN}
 
 
 class Line(Protocol):
@@ -436,6 +439,21 @@ class CoverageLine:
         sources = {name: _text(digest) for name, digest in line["sources"].items()}
         roots = _texts(line.get("roots", ()))
         return cls(sources, _text(line["folder"]), _optional_text(line["config"]), roots)
+
+
+class BaselineLine(NamedTuple):
+    """The ids of the earlier records whose passes answer for the cases that this run left out."""
+
+    records: tuple[str, ...]
+
+    def to_json(self) -> Json:
+        """The line's keys, with its `type`."""
+        return {"type": "baseline", "records": self.records}
+
+    @classmethod
+    def from_json(cls, line: Json) -> BaselineLine:
+        """Read what `to_json` wrote."""
+        return cls(_texts(line["records"]))
 
 
 class DisturbedLine(NamedTuple):

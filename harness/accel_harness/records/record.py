@@ -15,6 +15,7 @@ from accel_harness.records.lines import (
     KIND,
     MALFORMED,
     RANK,
+    BaselineLine,
     CaseLine,
     CollectLine,
     CoverageLine,
@@ -96,6 +97,7 @@ class Record:
         self.notices: list[NoticeLine] = []
         self.uncollected: dict[str, CollectLine] = {}
         self.measurement: CoverageLine | None = None
+        self.baseline_ids: tuple[str, ...] = ()  # of the records that answer for its unaffected cases
         self.disturbed_file: str | None = None  # one that git rewrote during the run
         self.exit: ExitLine | None = None
         self.damage: str | None = None  # why the rest of the file could not be read
@@ -141,9 +143,25 @@ class Record:
         order = self.started if self.head.order is None else self.head.order
         return self.attempt, order, self.id
 
+    @property
+    def sole_backend(self) -> str | None:
+        """The backend that it ran, unless it may have run several."""
+        backends = self.named or self.head.backends
+        return backends[0] if len(backends) == 1 else None
+
+    @functools.cached_property
+    def unaffected(self) -> list[str]:
+        """The cases that it left out because the change cannot reach them."""
+        if not self.baseline_ids:
+            return []
+        return [node for node, planned in self.cases.items() if planned.deselected is Deselection.UNAFFECTED]
+
     def backends_that_ran(self) -> set[str]:
-        """The backends that executed a case."""
-        return {result.backend for result in self.results.values() if result.executed and result.backend}
+        """The backends that executed a case, here or for an unaffected case in the baseline."""
+        backends = {result.backend for result in self.results.values() if result.executed and result.backend}
+        if self.unaffected and self.sole_backend:
+            backends.add(self.sole_backend)
+        return backends
 
     def collected_from(self, node: str) -> bool:
         """Whether it lists a case inside this folder, module or class."""
@@ -236,6 +254,11 @@ class _BodyReader:
                 self._take_result(ResultLine.from_json(line))
             elif kind == "start":
                 self._record.running.add(sys.intern(line["id"]))
+            elif kind == "retry":
+                retry = RetryLine.from_json(line)
+                self._record.retried.setdefault(retry.id, retry)
+            elif kind == "notice":
+                self._record.notices.append(NoticeLine.from_json(line))
             else:
                 self._take_other(kind, line)
             self._lines_read += 1
@@ -273,11 +296,8 @@ class _BodyReader:
             collector = CollectLine.from_json(line)
             if collector.outcome is Outcome.ERROR or collector.id not in record.uncollected:
                 record.uncollected[collector.id] = collector
-        elif kind == "retry":
-            retry = RetryLine.from_json(line)
-            record.retried.setdefault(retry.id, retry)
-        elif kind == "notice":
-            record.notices.append(NoticeLine.from_json(line))
+        elif kind == "baseline":
+            record.baseline_ids = BaselineLine.from_json(line).records
         elif kind == "disturbed":
             record.disturbed_file = sys.intern(line["file"])
         elif kind == "coverage":

@@ -40,6 +40,11 @@ def has_versions_of(later: Head, earlier: Head) -> bool:
     return earlier.torch is None or _release(later.torch or "") == _release(earlier.torch)
 
 
+def has_same_versions(one: Head, other: Head) -> bool:
+    """Whether a pass in one run can answer for the other: their Python, torch and platform are the same."""
+    return has_versions_of(one, other) and one.torch == other.torch
+
+
 def ran_the_same_code(later: Head, earlier: Head) -> bool:
     """Whether it is known that no edit lies between two runs that count together."""
     if later.sources is not None and earlier.sources is not None:

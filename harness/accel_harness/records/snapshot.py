@@ -7,6 +7,7 @@ backend. The empty context holds what ran at import, which counts for every back
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -76,7 +77,7 @@ def snapshot(coverage: Coverage, checkout: Checkout, start: Path, package: Path)
     function_lines = {}
     for measured in sorted(data.measured_files()):
         path = start / measured
-        name = _name_in_checkout(path, checkout, package)
+        name = name_in_checkout(path, checkout, package)
         fingerprint = digest(path)
         if name is None or fingerprint is None:
             taken.foreign.append(measured)
@@ -126,7 +127,7 @@ def _function_lines(path: Path) -> set[int] | None:
     return lines
 
 
-def _name_in_checkout(path: Path, checkout: Checkout, package: Path) -> str | None:
+def name_in_checkout(path: Path, checkout: Checkout, package: Path) -> str | None:
     """A measured file's name. For an installed copy, that of the file that it was installed from."""
     installed = next((each for each in path.parents if each.name in ("site-packages", "dist-packages")), None)
     if installed is None:
@@ -138,5 +139,6 @@ def _name_in_checkout(path: Path, checkout: Checkout, package: Path) -> str | No
     return checkout.relative((same or originals)[0]) if originals else None
 
 
+@functools.lru_cache(maxsize=8)
 def _subfolders(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if each.is_dir() and not each.name.startswith("."))

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from accel_harness.records.file_names import STACK_SUFFIX
 from accel_harness.records.node_ids import function_of
 
+RECORD_VARIABLE = "HARNESS_RECORD"  # tells local workers and children where the record is
 _LARGEST = 2**20
 _FRAME = re.compile(r'^ +File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 

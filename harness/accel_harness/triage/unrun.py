@@ -10,7 +10,7 @@ from accel_harness.gate.expectations import kind_of
 from accel_harness.gate.lists import GateList
 from accel_harness.gate.verdict import Verdict
 from accel_harness.hardware.facts import ReasonCode, describe_reasons
-from accel_harness.records.lines import RANK
+from accel_harness.records.lines import RANK, Outcome
 from accel_harness.records.merge import Merged, MergedCase
 from accel_harness.records.record import Result
 from accel_harness.triage.failures import raised_by
@@ -18,6 +18,7 @@ from accel_harness.triage.failures import raised_by
 NOT_SELECTED = "no job selected it"
 NOT_PLANNED = "this run's plan has no job for its backend"
 NO_RUNNER = "no job runs its backend"
+UNAFFECTED = "it passed in the baseline, and nothing that it reached there has changed"
 NO_RUN = "no job was asked to collect the whole file"
 NO_SUITE = "the file is in no declared suite or package"
 
@@ -53,6 +54,8 @@ def group_unrun(merged: Merged, verdict: Verdict) -> list[UnrunGroup]:
 
 def explanation(result: Result) -> str:
     """A result's output, or the reasons why it was suppressed or skipped."""
+    if result.outcome is Outcome.UNAFFECTED:
+        return UNAFFECTED
     return result.text or describe_reasons(result.reasons)
 
 
@@ -70,6 +73,9 @@ def _explain_list(
         elif case and kind is GateList.FLAKY:
             failure = merged.flakes[case]
             yield name, _first_failure(case, failure), [case.backend_of(failure)]
+        elif case and kind is GateList.UNAFFECTED:
+            results = [result for result in case.results if result.outcome is Outcome.UNAFFECTED]
+            yield name, UNAFFECTED, _backends_of(case, results)
         elif case:
             yield name, _why_listed(kind, case), _backends(kind, case)
         elif name in verdict.files_in_no_run:

@@ -1,4 +1,4 @@
-"""Bind items to their cases, and deselect the backends, modes and shards that were not asked for."""
+"""Bind items to their cases, and deselect what this run is not to take."""
 
 from __future__ import annotations
 
@@ -74,6 +74,9 @@ class Selector:
                 self._left_out[item] = Deselection.HARNESS
             elif item not in chosen_by_user:
                 self._left_out[item] = Deselection.USER
+        remaining = [item for item in items if item not in self._left_out]
+        for item in self._config.hook.pytest_harness_find_unaffected(items=remaining) or ():
+            self._left_out[item] = Deselection.UNAFFECTED
         for item in self._in_other_shards(items):
             self._left_out[item] = Deselection.SHARD
 

@@ -20,7 +20,7 @@ from accel_harness.plugin.output import process_exit
 from accel_harness.plugin.output.command_line import CommandLine
 from accel_harness.plugin.output.narrowing import is_narrowed
 from accel_harness.plugin.output.result_lines import ResultLines
-from accel_harness.plugin.output.stack_dumps import RECORD_VARIABLE, StackDump
+from accel_harness.plugin.output.stack_dumps import StackDump
 from accel_harness.plugin.startup import set_variable
 from accel_harness.plugin.state import RunState
 from accel_harness.records import coverage_compat
@@ -37,6 +37,7 @@ from accel_harness.records.lines import (
     StartLine,
 )
 from accel_harness.records.snapshot import snapshot
+from accel_harness.records.stacks import RECORD_VARIABLE
 from accel_harness.records.writer import RecordWriter, new_head
 from accel_harness.text import one_line
 
@@ -89,6 +90,8 @@ class Recorder:
 
     def pytest_harness_selected(self, selected: Selected) -> None:
         self._write_hardware()
+        if baseline := self._config.hook.pytest_harness_baseline_line(lines=selected.lines):
+            self._write(baseline)
         self._redactor.learn_variables(os.environ)  # a conftest may have read a .env file
         self._write(*(line._replace(id=self._redactor.mask_id(line.id)) for line in selected.lines))
 
@@ -203,6 +206,7 @@ class Recorder:
             local_name = self._checkout.relative(start / name)
             if local_name in taken.sources and digest(start / name) != remote_digest:
                 taken.sources[str(local_name)] = str(remote_digest)
+        config.hook.pytest_harness_coverage_taken(taken=taken)
         writer.write_coverage(taken)
         if taken.foreign:
             problem = f"{len(taken.foreign)} measured file(s) are not in the checkout and were left out"

@@ -17,7 +17,7 @@ _WITH_A_VALUE = (
     *("--junitxml", "--junit-xml", "--html", "--report-log", "--json-report-file", "--log-file"),
     *("-r", "--tb", "--color", "--durations", "--durations-min", "--basetemp", "--rootdir"),
     *("--harness-backends", "--harness-modes", "--harness-takeover-arg", "--harness-out", "--harness-job"),
-    *("--harness-shard", "--harness-durations"),
+    *("--harness-shard", "--harness-durations", "--harness-baseline"),
 )
 _WITH_AN_OPTIONAL_VALUE = ("--cov",)
 _FLAGS = (

@@ -14,9 +14,7 @@ from types import TracebackType
 import pytest
 
 from accel_harness.records.checkout import Checkout
-from accel_harness.records.stacks import stack_file
-
-RECORD_VARIABLE = "HARNESS_RECORD"  # tells local xdist workers where the record is
+from accel_harness.records.stacks import RECORD_VARIABLE, stack_file
 
 
 class StackDump:

@@ -1,0 +1,159 @@
+"""Note which of the project's functions run, stretch by stretch, with Python's own profiler.
+
+It is written in C, runs beside coverage.py's tracer, sees test code too, and knows who called whom.
+"""
+
+from __future__ import annotations
+
+import cProfile
+import functools
+import sys
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from accel_harness.records.checkout import Checkout
+from accel_harness.records.snapshot import name_in_checkout
+from accel_harness.selection.caches import find_caches
+from accel_harness.selection.reach import Reach
+
+_HAS_ONE_PROFILER_FOR_ALL_THREADS = sys.version_info >= (3, 12)
+# The standard library's functions that start a process, and the ends of their files' names.
+_STARTERS = {"_execute_child": "subprocess.py", "start": "process.py", "submit": "process.py"}
+_AUDITED_STARTERS = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
+
+
+class CallLog:
+    """Runs from when it is made until `finish`. Each `take` ends a stretch, and starts the next."""
+
+    def __init__(self, checkout: Checkout, package: Path, files: dict[str, str | None]) -> None:
+        self.reach = Reach(files=files)
+        self.children_started = 0  # grows with each stretch in which a process was started
+        self._checkout = checkout
+        self._package = package
+        self.name_of = functools.cache(self._find_name)
+        self._caches_in = functools.cache(self._find_caches)
+        self._numbers: dict[tuple[str, int], int] = {}
+        self._executed_files: set[str] = set()
+        self._at_import: set[int] = set()
+        self._computed: dict[int, set[int]] = {}
+        self._in_threads: set[CodeType] = set()
+        self.reach.preloaded = sorted(self._imported_files())
+        self._profile = cProfile.Profile(builtins=False)
+        if not _HAS_ONE_PROFILER_FOR_ALL_THREADS:
+            threading.setprofile(self._note_call_in_thread)
+        sys.addaudithook(self._audit)
+        self._profile.enable()
+
+    def take(self, test_file: str | None = None) -> set[int] | None:
+        """The functions that ran since the last call. None if another profiler got in the way.
+
+        What ran inside an import counts for every test, unless it is that of `test_file` itself.
+        """
+        profiler: object = sys.getprofile()
+        is_complete = _HAS_ONE_PROFILER_FOR_ALL_THREADS or profiler is self._profile
+        self._profile.disable()
+        entries: dict[Any, Any] = {entry.code: entry for entry in self._profile.getstats()}
+        self._profile.clear()
+        in_threads, self._in_threads = self._in_threads, set()
+        reached = set()
+        for code in (*entries, *in_threads):
+            file = self.name_of(code.co_filename)
+            if file is None:
+                if code.co_name in _STARTERS and code.co_filename.endswith(_STARTERS[code.co_name]):
+                    self.children_started += 1
+                continue
+            self._executed_files.add(file)
+            if code.co_name == "<module>":
+                if file != test_file:
+                    self._at_import |= self._numbers_of(_called_by(code, entries))
+                continue
+            number = self._number(file, code)
+            reached.add(number)
+            if code.co_firstlineno in self._caches_in(file):
+                inside = _called_by(code, entries) if code in entries else in_threads
+                self._computed.setdefault(number, set()).update(self._numbers_of(inside))
+        self._profile.enable()
+        return reached if is_complete else None
+
+    def take_for_all(self) -> None:
+        """End a stretch that belongs to no test, and so to every one."""
+        self._at_import |= self.take() or set()
+
+    def finish(self) -> Reach:
+        """Stop, and fill in all that is not about single tests."""
+        self.take_for_all()
+        self.stop()
+        reach = self.reach
+        reach.functions = list(self._numbers)
+        reach.at_import = sorted(self._at_import)
+        for number, computed in self._computed.items():
+            file, line = reach.functions[number]
+            reach.caches.append((number, sorted(self._caches_in(file)[line]), sorted(computed)))
+        files = sorted(self._imported_files() | self._executed_files)
+        reach.sources = {name: (self._checkout.root / name).read_bytes() for name in files}
+        foreign = {name for name, file in _loaded_modules() if self.name_of(file) is None}
+        reach.foreign = sorted({name.partition(".")[0] for name in foreign})
+        return reach
+
+    def stop(self) -> None:
+        """Take the profiler away again."""
+        self._profile.disable()
+        threading.setprofile(None)
+
+    def _audit(self, event: str, arguments: object) -> None:
+        if event in _AUDITED_STARTERS:
+            self.children_started += 1
+
+    def _note_call_in_thread(self, frame: FrameType, event: str, argument: object) -> None:
+        if event == "call":
+            self._in_threads.add(frame.f_code)
+
+    def _number(self, file: str, code: CodeType) -> int:
+        return self._numbers.setdefault((file, code.co_firstlineno), len(self._numbers))
+
+    def _numbers_of(self, codes: Iterable[CodeType]) -> set[int]:
+        numbers = set()
+        for code in codes:
+            if code.co_name != "<module>" and (file := self.name_of(code.co_filename)):
+                numbers.add(self._number(file, code))
+        return numbers
+
+    def _imported_files(self) -> set[str]:
+        return set(filter(None, (self.name_of(file) for _, file in _loaded_modules())))
+
+    def _find_name(self, file: str) -> str | None:
+        """A Python file's name in the repository, if it is one of the project's."""
+        if not file.endswith(".py"):
+            return None
+        name = name_in_checkout(Path(file), self._checkout, self._package)
+        return name if name in self.reach.files else None
+
+    def _find_caches(self, file: str) -> dict[int, set[str]]:
+        return find_caches((self._checkout.root / file).read_bytes())
+
+
+def _called_by(code: CodeType, entries: dict[Any, Any]) -> set[CodeType]:
+    """All that a function called, however indirectly."""
+    found = {code}
+    pending = [code]
+    while pending:
+        entry = entries.get(pending.pop())
+        for call in (entry and entry.calls) or ():
+            if call.code not in found:
+                found.add(call.code)
+                pending.append(call.code)
+    return found
+
+
+def _loaded_modules() -> list[tuple[str, str]]:
+    """Each module's name and file. A lazy module would load if it were asked for an attribute."""
+    found = []
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, ModuleType):
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+            if isinstance(file, str):
+                found.append((name, file))
+    return found
