@@ -389,14 +389,14 @@ KERNELS = """
             return "fused"
         return "slow"
 
-    def amd():  # harness: rocm
+    def kernel():  # harness: rocm
         return 0
 """
 
 
 def test_source_with_no_real_gpu_says_so_and_tells_its_kinds_of_line_apart(browser, tmp_path):
-    (tmp_path / "pyproject.toml").write_text('[tool.harness]\nbackends = ["cpu", "simcuda", "rocm"]')
-    (tmp_path / "lib.py").write_text(textwrap.dedent(KERNELS).lstrip())
+    (tmp_path / "pyproject.toml").write_text('[tool.harness]\nbackends = ["cpu", "simcuda", "cuda"]')
+    (tmp_path / "lib.py").write_text(textwrap.dedent(KERNELS).lstrip().replace("rocm", "cuda"))
     cpu, simcuda = Job("cpu", "cpu"), Job("simcuda", "simcuda")
     cpu.add("a.py::test_a")
     simcuda.add("a.py::test_a")
@@ -409,7 +409,7 @@ def test_source_with_no_real_gpu_says_so_and_tells_its_kinds_of_line_apart(brows
         "1 line reached only in simulation ↓",
         "2 lines unmeasured ↓",
     ]
-    assert "○" not in page.rows("#listing")[6]
+    assert [row[:2] for row in page.rows("#listing")[3::3]] == [["●", "○"], ["", "?"]]
     colours = {page[f"#line-{line} .remark"].value_of_css_property("color") for line in (3, 4, 7)}
     assert len(colours) == 3
 
@@ -430,7 +430,7 @@ def test_source_of_a_cpu_job_and_a_cuda_job_as_pytest_records_them(faked, browse
     page["#files tbody a"].click()
     marks = [row[:2] for row in page.rows("#listing")]
     assert marks[:4] == [["●", "●"], ["◐", "◐"], ["○", "●"], ["●", "○"]]
-    assert "○" not in marks[6]
+    assert marks[6] == ["", ""]
     assert page.texts("#line-4 .remark, #line-7 .remark") == ["no GPU reached it", "unmeasured: needs rocm"]
 
 

@@ -154,7 +154,7 @@ def _describe_other_values(found: Any, cpu: Any) -> str:
         if found == cpu:
             return ""
         kind: Any = type(cpu)
-        if type(found) is kind and kind.__eq__ is object.__eq__:
+        if kind.__eq__ is object.__eq__ and type(found) is kind:
             raise HarnessError(
                 f"assert_matches_cpu cannot compare a {kind.__name__}; "
                 "return its tensors in a tuple, a list, a dict or a dataclass"
