@@ -36,6 +36,7 @@ _PARENTS_OPTIONS: dict[str, object] = {
     # Its selection, and when it stops
     "cacheclear": False,
     "failedfirst": False,
+    "harness_baseline": None,
     "harness_durations": None,
     "harness_shard": None,
     "keep_duplicates": False,

@@ -23,6 +23,8 @@ from accel_harness.plugin.isolation import child_messages as messages
 from accel_harness.plugin.isolation.child_messages import ChildRequest, ItemKey
 from accel_harness.plugin.isolation.stacks import without_plumbing
 from accel_harness.plugin.wire import Message
+from accel_harness.records.checkout import Checkout
+from accel_harness.records.stacks import RECORD_VARIABLE, stack_file
 
 # The child must import from the same places as its parent. Until then, a module in the project's folder
 # must not stand in for the standard library's.
@@ -30,7 +32,6 @@ _PROGRAM = (
     "import sys; sys.path[:] = filter(None, sys.path); import json; sys.path[:] = json.loads(sys.argv[1]); "
     "from accel_harness.plugin.isolation.child import main; main(sys.argv[2])"
 )
-RECORD_VARIABLE = "HARNESS_RECORD"
 _OUTPUT_FILE = "output"
 _TIME_TO_FINISH = 60  # seconds, to tear down scoped fixtures and save coverage
 
@@ -155,9 +156,6 @@ class ChildProcess:
         record = os.environ.get(RECORD_VARIABLE)
         if record is None:
             return None
-        from accel_harness.records.checkout import Checkout
-        from accel_harness.records.stacks import stack_file
-
         return watchdog.StackCopy(
             source=str(self._folder / messages.STACKS_FILE),
             destination=str(stack_file(Path(record), f"child-{self._process.pid}")),

@@ -22,6 +22,7 @@ _SIGNS = {
     Outcome.ERROR: "!",
     Outcome.UNFINISHED: "…",
     Outcome.PASSED: "✓",
+    Outcome.UNAFFECTED: "=",
     Outcome.XFAILED: "≈",
     Outcome.SKIPPED: "↷",
     Outcome.SUPPRESSED: "\N{EN DASH}",
