@@ -511,6 +511,28 @@ def test_the_page_shows_what_is_new_lost_flaky_or_hung_and_counts_as_the_verdict
     assert page.texts("#backends th")[-4:] == ["Used the device", "cpu", "cuda", "rocm"]
 
 
+def test_a_case_that_the_change_cannot_reach_is_not_shown_as_a_pass(faked, browser):
+    faked.machine.nvidia(T4)
+    faked.declare('backends = "cuda"\nbackend.cuda.select = "changed"')
+    faked.tests("import lib\ndef test_a(): lib.a()\ndef test_b(): lib.b()")
+    measured = ("--cov=lib", "--harness-backends=cuda")
+    for value, options in [
+        (1, ["--harness-out=out-base"]),
+        (2, ["--harness-out=out", "--harness-baseline=out-base"]),
+    ]:
+        faked.write("lib.py", f"def a():\n    return {value}\ndef b():\n    return 0\n")
+        faked.commit()
+        faked.pytest(*measured, *options).passed()
+    faked.harness("report", "out", "--baseline=out-base", "--html=page.html")
+    page = Page(browser, faked.path / "page.html", "#view=grid")
+    assert sorted(page.rows("#grid")) == [["test_it.py::test_a", "✓"], ["test_it.py::test_b", "="]]
+    [chip] = page.texts("#chips [href$=unaffected]")
+    page["#chips [href$=unaffected]"].click()
+    [row] = page.rows("#results")
+    assert (chip[0], row[0], row[-2:]) == ("1", "= unaffected", ["", ""])
+    assert "it passed in the baseline" in row[1]
+
+
 def test_markup_in_users_text_is_shown_and_not_obeyed(browser, tmp_path):
     text = "<!--</script><img src=x onerror=alert(1)> &a=%41+#😀"
     write_record(tmp_path / "out", {f"a.py::test[{text}-cpu]": "failed"}, job=text, text=text + "\x00\ud800")

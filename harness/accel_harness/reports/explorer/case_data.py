@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from accel_harness.reports import wording
 from accel_harness.reports.contents import Report
-from accel_harness.reports.explorer.groups import Group, groups_of
+from accel_harness.reports.explorer.groups import Group, groups_of, totals_of
 from accel_harness.reports.explorer.rows import Cell, Column, Look, Row, rows_of
 from accel_harness.text import one_line, printable
 from accel_harness.triage.causes import Failure
@@ -24,7 +24,7 @@ Value = TypeVar("Value", bound=Hashable)
 
 def case_data(report: Report) -> dict[str, object]:
     """The part of the page's data that is not source code."""
-    totals = [{"key": total.key, "label": one_line(total.label)} for total in report.totals]
+    totals = [{"key": total.key, "label": one_line(total.label)} for total in totals_of(report)]
     return {**_Packer(rows_of(report), groups_of(report)).pack(), "totals": totals}
 
 

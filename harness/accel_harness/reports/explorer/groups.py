@@ -48,6 +48,11 @@ class Group:
         }
 
 
+def totals_of(report: Report) -> list[Total]:
+    """One for each key. Where a status and a list share one, the list's says more."""
+    return list({total.key: total for total in report.totals}.values())
+
+
 def groups_of(report: Report) -> list[Group]:
     """What fails the gate comes first."""
     groups = list(_of_causes(report.causes, "cause", "failure", Tone.BAD))

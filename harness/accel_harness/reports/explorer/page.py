@@ -14,6 +14,7 @@ from accel_harness.gate.lists import GateList
 from accel_harness.reports import tally, wording
 from accel_harness.reports.contents import Report
 from accel_harness.reports.explorer.case_data import case_data
+from accel_harness.reports.explorer.groups import totals_of
 from accel_harness.reports.explorer.jobs import summarize_jobs
 from accel_harness.reports.explorer.source_data import gpu_note, source_data
 from accel_harness.text import counted, printable
@@ -42,6 +43,7 @@ def render(report: Report) -> str:
         report=report,
         outcome="Passed" if report.ok else "Failed",
         facts=_facts(report),
+        totals=totals_of(report),
         absences=_absences(report),
         backends=tally.by_backend(report.verdict),
         gpu_note=gpu_note(report),

@@ -154,7 +154,7 @@ def _cell(merged: Merged, case: MergedCase, result: Result) -> Cell:
     elif result.at_limit and result.outcome is Outcome.SKIPPED:
         look = _AT_LIMIT
     column = _column(case, case.backend_of(result))
-    if result.backend is None:  # it never began, so it has no times
+    if result.backend is None or result.outcome is Outcome.UNAFFECTED:  # it never began, so it has no times
         return Cell(look, column, result.record.label, None, None, text, failure)
     return Cell(look, column, result.record.label, result.start, result.duration, text, failure)
 
