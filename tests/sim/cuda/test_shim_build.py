@@ -136,7 +136,7 @@ def test_an_unsuitable_torch_is_a_reason(torch, advice):
 
 @pytest.mark.parametrize("system", ["darwin", "win32"])
 def test_another_system_is_a_reason(system):
-    assert "simcuda needs Linux" in SimCuda().scan(Machine(system=system)).detail
+    assert "simcuda needs Linux" in SimCuda().survey(Machine(system=system)).detail
 
 
 @pytest.mark.parametrize(("version", "warns"), [("2.16.1", False), ("2.17.0.dev20270101+cpu", True)])
