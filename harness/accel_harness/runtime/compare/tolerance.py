@@ -21,7 +21,7 @@ _MULTIPLE_IN_FLOAT32 = 16
 # that depends on `finfo`. Allowing a multiple of it would let any result pass.
 _CEILING = 8
 
-_FEWEST_FOR_A_MEDIAN = 32
+_FEWEST_FOR_A_MEDIAN = 8
 
 
 class RoundingError(NamedTuple):
