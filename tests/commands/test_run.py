@@ -206,3 +206,9 @@ def test_it_needs_none_of_the_packages_that_a_sessions_environment_lacks(project
     env = {"PYTHONPATH": str(project.path / "absent")}
     run(project, "true", env=env).passed()
     project.run(HARNESS, "init", env=env).refused(2, "use the `harness` that is beside nox")
+
+
+def test_a_python_that_imports_no_torch_loads_no_simulator(project):
+    ran = run(project, "python", "-c", "import sys; print(*sys.modules)").passed()
+    assert "accel_harness.hardware.simcuda_child" in ran.out.split()
+    assert "accel_harness.sim" not in ran.out.split()

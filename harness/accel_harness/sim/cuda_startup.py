@@ -1,7 +1,7 @@
 """Putting simcuda in place, for a process and its children.
 
-`take_over` builds the shim and leaves the options in the environment. A Python child that finds them calls
-`join_parent` as it starts (see cuda/boot/). In each process simcuda is then installed as `import torch`
+`take_over` builds the shim and leaves the options in the environment. A Python child finds them as it
+starts (see hardware/simcuda_child.py). In each process simcuda is then installed as `import torch`
 finishes, so a process that never imports torch pays next to nothing.
 """
 
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from accel_harness import import_watch
 from accel_harness.incidents import JOURNAL_VARIABLE
 from accel_harness.sim.cuda import real_driver, shim_build
-from accel_harness.sim.cuda.cuda_options import NAME, VARIABLE, CudaOptions, device_uuid
+from accel_harness.sim.cuda.cuda_options import VARIABLE, CudaOptions, device_uuid
 from accel_harness.sim.exceptions import Unavailable
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ _SELF_TEST_SECONDS = 300
 
 
 class _Process:
-    waiting = False
     cuda: SimulatedCuda | None = None
 
 
@@ -50,26 +49,32 @@ def take_over(options: CudaOptions) -> None:
         uuids = [f"GPU-{device_uuid(number)}" for number in range(options.devices)]
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(uuids)
     os.environ.update(_variables_for_children(options, shim))
-    _wait_for_torch()
+    import_watch.around_import("torch", before=hide_real_gpus, after=install)
 
 
-def join_parent() -> None:
-    """Give this process the simulated GPUs of the one that started it."""
-    os.environ["HARNESS_WHOLE_PROCESS"] = NAME  # so that no backend takes them for real ones
-    _wait_for_torch()
+def hide_real_gpus() -> None:
+    """The step before torch is imported."""
+    options = CudaOptions.from_environment()
+    if options is not None:
+        real_driver.hide(shim_build.ensure_built(Path(options.cache)).no_driver)
+
+
+def install() -> None:
+    """The step after torch is imported. A child that also calls `take_over` comes here twice."""
+    options = CudaOptions.from_environment()
+    if options is None or _Process.cuda is not None:
+        return
+    from accel_harness.sim import cuda_rules, races
+    from accel_harness.sim.cuda import installation
+
+    _Process.cuda = installation.install(options, shim_build.ensure_built(Path(options.cache)).library)
+    cuda_rules.install(_Process.cuda)
+    races.install(_Process.cuda)
 
 
 def installed() -> SimulatedCuda | None:
     """This process's simulated GPUs, once torch has been imported."""
     return _Process.cuda
-
-
-def _wait_for_torch() -> None:
-    """Install simcuda, with the options in the environment, as soon as torch is imported."""
-    if _Process.waiting:
-        return
-    _Process.waiting = True
-    import_watch.around_import("torch", before=_hide_real_gpus, after=_install)
 
 
 def _variables_for_children(options: CudaOptions, shim: shim_build.BuiltShim) -> dict[str, str]:
@@ -120,21 +125,3 @@ def _self_test(options: CudaOptions, shim: shim_build.BuiltShim) -> None:
 
 def _failed_self_test(cause: str) -> Unavailable:
     return Unavailable(f"simcuda failed its self-test ({cause}). {shim_build.TRY_A_TESTED_TORCH}")
-
-
-def _hide_real_gpus() -> None:
-    options = CudaOptions.from_environment()
-    if options is not None:
-        real_driver.hide(shim_build.ensure_built(Path(options.cache)).no_driver)
-
-
-def _install() -> None:
-    options = CudaOptions.from_environment()
-    if options is None:
-        return
-    from accel_harness.sim import cuda_rules, races
-    from accel_harness.sim.cuda import installation
-
-    _Process.cuda = installation.install(options, shim_build.ensure_built(Path(options.cache)).library)
-    cuda_rules.install(_Process.cuda)
-    races.install(_Process.cuda)

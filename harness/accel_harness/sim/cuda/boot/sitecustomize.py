@@ -13,9 +13,9 @@ import sys
 def _join_parent() -> None:
     if "HARNESS_SIMCUDA" not in os.environ or importlib.util.find_spec("accel_harness") is None:
         return  # another environment's Python, which gets no simulated GPU
-    from accel_harness.sim import cuda_startup
+    from accel_harness.hardware import simcuda_child
 
-    cuda_startup.join_parent()
+    simcuda_child.join_parent()
 
 
 def _run_the_hidden_sitecustomize() -> None:
