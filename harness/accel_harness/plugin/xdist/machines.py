@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from accel_harness.hardware.facts import Detection
 from accel_harness.plugin import wire
 from accel_harness.plugin.xdist import worker_messages as messages
+from accel_harness.plugin.xdist.memory import MemoryQueue
 
 if TYPE_CHECKING:
     from execnet import Channel, XSpec
@@ -61,6 +63,7 @@ class Machines:
     def __init__(self, dist: str) -> None:
         self._dist = dist
         self._lock = threading.Lock()
+        self._memory: dict[object, MemoryQueue] = defaultdict(MemoryQueue)  # by host
         self.all: list[WorkerMachine] = []
         self.notices: list[str] = []
 
@@ -68,7 +71,7 @@ class Machines:
         """Group the workers by machine."""
         machines: dict[object, WorkerMachine] = {}
         for spec in specs:
-            key = (spec.ssh, spec.socket, spec.via, spec.python, tuple(sorted(spec.env.items())))
+            key = (_host(spec), spec.python, tuple(sorted(spec.env.items())))
             machines.setdefault(key, WorkerMachine()).specs.append(spec)
         self.all = list(machines.values())
 
@@ -96,12 +99,17 @@ class Machines:
                     self.notices.append(message.text)
                 case messages.Collected():
                     machine.collected = message
+                case messages.ReserveMemory():
+                    self._memory[_host(spec)].reserve(channel, message)
+                case messages.ReleaseMemory():
+                    self._memory[_host(spec)].release(channel)
 
     def forget(self, spec: XSpec, channel: Channel) -> None:
         """A worker's channel has closed."""
         machine, _ = self.place_of(spec)
         with self._lock:
             machine.release(channel, {})
+            self._memory[_host(spec)].release(channel)
 
     def differ(self) -> bool:
         """Whether some machine can run an item that another cannot."""
@@ -114,6 +122,10 @@ class Machines:
         own = _abilities(self.place_of(spec)[0])
         best = map(max, zip(*map(_abilities, self.all), strict=False))
         return [ability == wanted for ability, wanted in zip(own, best, strict=False)]
+
+
+def _host(spec: XSpec) -> object:
+    return spec.ssh, spec.socket, spec.via
 
 
 def _abilities(machine: WorkerMachine) -> bytes:

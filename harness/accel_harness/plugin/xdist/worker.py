@@ -16,6 +16,7 @@ from accel_harness.plugin import wire
 from accel_harness.plugin.hookspecs import Selected
 from accel_harness.plugin.startup import set_variable
 from accel_harness.plugin.state import Role, RunState
+from accel_harness.plugin.xdist import memory
 from accel_harness.plugin.xdist import worker_messages as messages
 from accel_harness.plugin.xdist.worker_messages import Ability, WorkerInput
 
@@ -77,9 +78,20 @@ class Worker:
             selected.emptied_by_harness, abilities, self._state.hardware, selected.lines
         )
         self._channel.send(message.encode())
+        self._reserve_memory_for(selected.items)
 
     def pytest_harness_notice(self, text: str) -> None:
         self._channel.send(messages.Notice(text).encode())
+
+    def _reserve_memory_for(self, items: Sequence[pytest.Item]) -> None:
+        """The hook that does so costs every test time, and so is there only if some case needs it."""
+        requests = {}
+        for item in items:
+            if request := memory.request_for(item, self._state):
+                requests[item] = request
+        if requests:
+            reservations = memory.MemoryReservations(self._state, self._channel, requests)
+            items[0].config.pluginmanager.register(reservations, "harness-memory")
 
     def _ability(self, item: pytest.Item) -> Ability:
         hardware = self._state.hardware

@@ -77,7 +77,25 @@ class Collected(Message):
     lines: Sequence[CaseLine]
 
 
-FROM_WORKER = (Hello, AskHardware, Probed, Notice, Collected)
+@dataclass(frozen=True)
+class ReserveMemory(Message):
+    """From a worker whose next case needs `size` bytes on each of these devices. It waits for the answer."""
+
+    size: int
+    capacities: Mapping[str, int]  # all the memory of each device, by a name that the host's workers share
+
+
+@dataclass(frozen=True)
+class MemoryReserved(Message):
+    """To that worker: the case may start."""
+
+
+@dataclass(frozen=True)
+class ReleaseMemory(Message):
+    """From that worker: the case has ended."""
+
+
+FROM_WORKER = (Hello, AskHardware, Probed, Notice, Collected, ReserveMemory, ReleaseMemory)
 
 
 def probe_key(backend: str, visibility: Mapping[str, str]) -> str:

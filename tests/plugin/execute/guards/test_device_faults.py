@@ -47,6 +47,21 @@ def test_more_culprits_than_xdist_would_restart_for(gpu):
     assert gpu.pytest("-n1").closing_line == "6 failed, 14 passed"
 
 
+@pytest.mark.parametrize("options", [[], ["-n1"]])
+def test_a_card_that_faults_in_case_after_case_stops_the_run(gpu, options):
+    gpu.tests(CULPRIT.replace("CULPRITS", "[0, *range(2, 20)]"))
+    ran = gpu.pytest(*options, "--harness-out=out")
+    ran.refused(2, "8 cases in a row left the device broken", "the card or its driver is faulty")
+    counts = gpu.harness("report", "out", "--json").json["counts"]
+    assert (counts["passed"], counts["failed"], counts["unfinished"]) == (1, 9, 10)
+
+
+def test_expected_faults_do_not_stop_the_run(gpu):
+    tests = CULPRIT.replace("CULPRITS", "range(8)").replace("range(20)", "range(9)")
+    gpu.tests(tests.replace("= requires_cuda", "= [requires_cuda, pytest.mark.xfail]"))
+    assert gpu.pytest().passed().closing_line == "8 xfailed, 1 xpassed"
+
+
 def test_under_the_other_modes_the_run_stops_and_names_the_culprit(gpu):
     gpu.tests(CULPRIT.replace("CULPRITS", "[2]"))
     gpu.pytest("-n1", "--dist=loadfile", "--harness-out=out").refused(2, "test_a[2-cuda] left cuda broken")

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Generator, Iterator
 
 import pytest
 
-from accel_harness.plugin import pytest_compat
+from accel_harness.plugin import pytest_compat, report_notes
 from accel_harness.plugin.execute.running_case import RunningCase
 from accel_harness.runtime import health
 
 # xdist's other modes promise which tests share a process.
 _MAY_MOVE_TO_A_FRESH_PROCESS = ("no", "load", "worksteal")
+_MOST_FAULTS_IN_A_ROW = 8
 
 
 class DeviceFaultGuard:
     """Synchronizes after a test's call, and again after its teardown.
 
     An error that comes twice in a row has broken the device. The guard then ends every scope and
-    announces it, and `SubprocessRunner` takes the remaining tests to a fresh process.
+    announces it, and `SubprocessRunner` takes the remaining tests to a fresh process. If case after
+    case breaks the device there too, the guard stops the run.
     """
 
     def __init__(self, dist: str) -> None:
         self._dist = dist
         self._running: RunningCase | None = None
+        self._session: pytest.Session | None = None  # stays None in an xdist controller: each worker counts
+        self._has_failed = self._has_passed = False  # of the test whose reports are coming in
+        self._faults_in_a_row: Counter[str | None] = Counter()  # by backend, which is None for plain tests
 
     def applies_to(self, running: RunningCase) -> bool:
         return not running.is_on_cpu
@@ -53,6 +59,30 @@ class DeviceFaultGuard:
         yield
         if self._running:
             health.synchronize(self._running.backend.device_type, _devices_in_use(self._running))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Count by the reports, which also come for the tests that ran in another process."""
+        if report.when == "setup":
+            self._has_failed = self._has_passed = False
+        self._has_failed |= report.failed
+        self._has_passed |= report.passed and report.when == "call"
+        if report.when != "teardown" or self._session is None:
+            return
+        backend = report_notes.backend_of(report)
+        if not report_notes.broken_device_of(report):
+            is_cpu_only = backend is None and report_notes.allocated_of(report) is False
+            if self._has_passed and not is_cpu_only:
+                self._faults_in_a_row[backend] = 0
+        elif self._has_failed:  # a fault that is expected must not turn a run red
+            self._faults_in_a_row[backend] += 1
+            if self._faults_in_a_row[backend] == _MOST_FAULTS_IN_A_ROW:
+                self._session.shouldstop = (
+                    f"{_MOST_FAULTS_IN_A_ROW} cases in a row left the device broken, each in a fresh "
+                    "process: the card or its driver is faulty, or else a kernel that all of them use"
+                )
 
     def _examine(self, running: RunningCase) -> Exception | None:
         device_type = running.backend.device_type
