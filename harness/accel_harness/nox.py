@@ -20,7 +20,13 @@ from accel_harness.ci.axes import packages
 from accel_harness.config.declaration import Config, load_config
 from accel_harness.errors import HarnessError
 from accel_harness.sessions import nox_compat
-from accel_harness.sessions.session_names import RESULTS_FOLDER, TESTS_TAG, WORKFLOW_VARIABLE, free_name
+from accel_harness.sessions.session_names import (
+    PUSH_TAG,
+    RESULTS_FOLDER,
+    TESTS_TAG,
+    WORKFLOW_VARIABLE,
+    free_name,
+)
 
 __all__ = ["register"]
 
@@ -28,7 +34,7 @@ _SessionBody = Callable[[nox.Session, Path], None]
 
 
 def register(*, default: bool = True) -> None:
-    """Add `tests-BACKEND` for each declared backend, `report`, `upload`, and `lint` if it is declared.
+    """Add `tests-BACKEND` for each declared backend, `report`, `upload`, `push`, and any `lint`.
 
     Where the noxfile already has a session of one of these names, the harness's is `harness-NAME`.
     With `default=False`, a bare `nox` runs none of them.
@@ -60,6 +66,9 @@ def register(*, default: bool = True) -> None:
     summary = "Upload coverage to Codecov, one flag per backend."
     venv_backend = "none" if shutil.which("codecovcli") else None
     _add("upload", summary, _upload, {"": results}, default=False, venv_backend=venv_backend)
+    summary = "Store this commit's records in the repository, for jobs that run outside the workflow."
+    name = free_name("push", nox.registry.get())  # also in the workflow, which never runs it
+    _add(name, summary, _push, {"": results}, default=False, tags=[PUSH_TAG], venv_backend="none")
 
 
 def _package_folders(config: Config, here: Path) -> dict[str, Path]:
@@ -123,6 +132,12 @@ def _report(session: nox.Session, results: Path) -> None:
     from accel_harness.sessions.reporting import run_report
 
     run_report(session, results, _own_arguments(session))
+
+
+def _push(session: nox.Session, results: Path) -> None:
+    from accel_harness.sessions.reporting import run_push
+
+    run_push(session, results, _own_arguments(session))
 
 
 def _upload(session: nox.Session, results: Path) -> None:

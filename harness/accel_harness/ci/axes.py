@@ -47,6 +47,8 @@ def settings_for(config: Config, axes: MatrixPoint) -> JobSettings:
     """Resolve the settings: `[tool.harness.ci]`, then the backend's table, then each matching override."""
     table = config.of(axes.backend)
     settings = replace(config.ci.settings, runs_on=axes.runner, when=table.when or config.ci.settings.when)
+    if table.launcher is not None:
+        settings = replace(settings, launcher=table.launcher)
     for override in overrides_for(config, axes):
         settings = settings.updated(override.settings)
     return settings

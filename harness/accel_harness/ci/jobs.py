@@ -20,6 +20,7 @@ from accel_harness.hardware.registry import lookup_backend
 
 MOST_JOBS = 256  # GitHub's limit for one matrix
 _MOST_COMBINATIONS = 4096  # before `exclude`
+_LINT_RUNNER = Runner(("ubuntu-latest",))  # if all tests run outside: lint has no record to push
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Job:
     def is_required_test(self) -> bool:
         """Whether it runs tests and has to pass. Every run of the workflow needs one such job."""
         return self.backend is not None and not self.settings.allow_failure
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """What a test job's command passes to pytest."""
+        words = shlex.split(self.command)
+        return tuple(words[words.index("--") + 1 :])
+
+    def command_with(self, session: str) -> str:
+        """Its command, with one more session after its own."""
+        nox, option, own, *rest = shlex.split(self.command)
+        return shlex.join([nox, option, own, session, *rest])
 
 
 def every_job(config: Config) -> list[Job]:
@@ -166,11 +178,12 @@ def _declared_package(config: Config, written: str) -> str:
 
 def _lint_job(config: Config, package: str) -> Job:
     ci = config.ci
+    runners = (runner for runner in _general_runners(config) if not runner.is_outside)
     return Job(
         name=_in_package(config, package, "lint"),
         backend=None,
         python=ci.python[-1],
-        runner=_general_runners(config)[0],
+        runner=next(runners, _LINT_RUNNER),
         package=package,
         command=shlex.join(["nox", "-s", _session(config, package, "lint")]),
         settings=JobSettings(env=ci.settings.env, timeout_minutes=ci.settings.timeout_minutes),

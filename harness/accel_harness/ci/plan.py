@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from accel_harness import plain_data
@@ -28,6 +28,8 @@ class Expected:
     python: str | None = None
     torch: str | None = None
     allow_failure: bool = False
+    outside: bool = False  # the workflow does not start it
+    command: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, job: Job) -> Expected:

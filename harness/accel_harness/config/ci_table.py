@@ -186,14 +186,14 @@ def _include(value: object) -> Include:
 _AXES: dict[str, schema.Reader] = {
     "backend": _one_or_more(BACKENDS.name),
     "python": _one_or_more(_python),
-    "os": _one_or_more(schema.word),
+    "os": _one_or_more(job_settings.read_label),
     "package": _one_or_more(_package),
     "torch": _one_or_more(_torch),
     "suite": _one_or_more(schema.word),
 }
 KEYS: dict[str, schema.Reader] = {
     "python": schema.distinct(_python),
-    "os": schema.distinct(schema.word),
+    "os": schema.distinct(job_settings.read_label),
     "torch": schema.distinct(_torch),
     "packages": schema.distinct(_package),
     "suites": schema.table_of(_suite),

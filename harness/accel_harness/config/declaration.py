@@ -23,6 +23,7 @@ class BackendConfig:
     paths: tuple[str, ...] = ()
     runs_on: Runner | None = None
     when: tuple[str, ...] = ()
+    launcher: tuple[str, ...] | None = None
     forks: bool = False
     modes: tuple[str, ...] | None = None
     torch_index: str | None = None
@@ -131,6 +132,7 @@ _BACKEND: dict[str, schema.Reader] = {
     "paths": schema.list_of(schema.path),
     "runs-on": job_settings.READERS["runs-on"],
     "when": job_settings.READERS["when"],
+    "launcher": job_settings.READERS["launcher"],
     "forks": schema.flag,
     "modes": MODES.names,
     "torch-index": schema.text,

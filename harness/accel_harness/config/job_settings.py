@@ -15,6 +15,9 @@ from accel_harness.errors import HarnessError, quoted, unknown, wrong_type
 
 EXPRESSION = "${{"  # starts an expression of GitHub Actions, which only a workflow's own text can hold
 CONDITIONS = ("default-branch", "schedule", "pull-request", "merge-queue", "push", "manual")
+OUTSIDE = "outside"  # as a runner's only label: the workflow does not start the job
+# The expressions that a runner's label may hold. Services that start a machine for one run ask for them.
+RUN_VALUE = re.compile(r"\$\{\{ *github\.(run_id|run_attempt) *\}\}")
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,19 @@ class Runner:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """The group and the labels, which go into a job's name and which `os` selects."""
-        if self.group is None:
-            return self.labels
-        return (self.group, *self.labels)
+        """The group and the labels, which go into a job's name and which `os` selects. They name no run."""
+        labels = (re.sub(rf"[-_=]*{RUN_VALUE.pattern}", "", label).lstrip("-_") for label in self.labels)
+        return tuple(filter(None, (self.group, *labels)))
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether somebody else must run the job, and push its record."""
+        return self.group is None and [label.lower() for label in self.labels] == [OUTSIDE]
+
+    @property
+    def is_for_one_run(self) -> bool:
+        """Whether a label holds the run's id or attempt."""
+        return any(map(RUN_VALUE.search, self.labels))
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class JobSettings:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     working_directory: str = "."  # relative to the package
+    launcher: tuple[str, ...] = ()  # the words before the pytest command
 
     # What only the workflow uses.
     setup: tuple[str, ...] = ()
@@ -99,13 +112,23 @@ def _literal_word(value: object) -> str:
     return _literal(schema.word(value))
 
 
+def read_label(value: object) -> str:
+    """Read one of a runner's labels."""
+    label = schema.word(value)
+    if EXPRESSION in RUN_VALUE.sub("", label):
+        raise HarnessError(
+            "a label's only expressions are ${{ github.run_id }} and ${{ github.run_attempt }}"
+        )
+    return label
+
+
 def _runner(value: object) -> Runner | None:
-    labels = schema.list_of(_literal_word)
+    labels = schema.list_of(read_label)
     if isinstance(value, dict):
         runner = Runner(**schema.table({"group": _literal_word, "labels": labels})(value))
     else:
         runner = Runner(labels(value))
-    if not runner.words:
+    if runner == Runner():
         return None
     return runner
 
@@ -217,6 +240,7 @@ READERS: dict[str, schema.Reader] = {
     "args": _arguments,
     "env": schema.table_of(_variable),
     "working-directory": _folder,
+    "launcher": _arguments,
     "setup": schema.list_of(schema.word),
     "steps": schema.numbered(_step),
     "steps-after": schema.numbered(_step),

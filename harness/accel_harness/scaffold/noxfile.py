@@ -9,6 +9,7 @@ import json
 from accel_harness.config.declaration import Config
 from accel_harness.scaffold.change import Change, appended, is_ours, read, regenerate
 from accel_harness.sessions.origin import DISTRIBUTION
+from accel_harness.sessions.session_names import free_name
 from accel_harness.text import without_credentials
 
 _PLAIN = """\
@@ -75,6 +76,11 @@ def own_sessions(config: Config) -> set[str]:
             if "session" in ast.unparse(decorator).partition("(")[0]:
                 names.add(_given_name(decorator) or node.name)
     return names
+
+
+def push_session(config: Config) -> str:
+    """The name of the harness's `push`. A command that we give must not run the project's own."""
+    return free_name("push", own_sessions(config))
 
 
 def _given_name(decorator: ast.expr) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from accel_harness.ci.github.entries import build_cache_key
+from accel_harness.ci.github.entries import build_cache_key, compiles_kernels
 from accel_harness.ci.github.preparation import (
     WorkflowFragment,
     common_variables,
@@ -33,7 +33,7 @@ _ACTIONS = {
     "restore": "actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
     "save": "actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5",
 }
-_OWN_STEP_IDS = ("cache", "built")
+_OWN_STEP_IDS = ("cache", "built", "harness-date", "harness-kernels")
 _DAILY = "17 3 * * *"  # not on the hour, when GitHub delays and drops scheduled runs
 
 
@@ -61,22 +61,29 @@ def workflow_text(config: Config) -> str:
     schedule = ci.schedule
     if not schedule and "schedule" in conditions:
         schedule = (_DAILY,)
-    containers = any(job.settings.container for job in jobs)
+    started = [job for job in jobs if not job.runner.is_outside]
+    containers = any(job.settings.container for job in started)
+    selects = any(job.backend and config.of(job.backend).select == "changed" for job in jobs)
     return render(
         "workflow.yml.jinja",
         action=_ACTIONS,
         requirement=_requirement(without_credentials(config.install or "")),
         python=ci.python[-1],
         branches=ci.branches or [ci.default_branch],
-        labelled=any(when.startswith("label:") for when in conditions),
+        labelled=selects or any(when.startswith("label:") for when in conditions),
         approves_forks=any(_runs_for_forks_by_label(config, job) for job in jobs),
         schedule=schedule,
         filtered=any(job.settings.if_changed for job in jobs),
         sharded=ci.shards > 1 or any(include.shards > 1 for include in ci.include),
+        selects=selects,
+        outside=len(started) < len(jobs),
+        launches=any(job.settings.launcher for job in started),
+        rented=any(job.runner.is_for_one_run for job in started),
+        gpu=any(map(compiles_kernels, started)),
         containers=containers,
-        own_machines=containers or not all(is_standard(job.runner) for job in jobs),
+        own_machines=containers or not all(is_standard(job.runner) for job in started),
         may_fail=any(job.settings.allow_failure for job in jobs),
-        builds_code=any(map(build_cache_key, jobs)),
+        builds_code=any(map(build_cache_key, started)),
         env=common_variables(config),
         variable_sets=[(condition, fragment.env) for condition, fragment in fragments if fragment.env],
         steps=steps,

@@ -21,6 +21,11 @@ def require_hardware(session: nox.Session, backend: Backend) -> None:
     message = f"{backend.name} ({reason.code}): {reason.detail}"
     if backend.real and reason.code not in _ABSENT:
         session.error(message)
+    end_as_absent(session, message)
+
+
+def end_as_absent(session: nox.Session, message: str) -> None:
+    """Skip the session, or fail it in CI."""
     if "CI" in os.environ:  # nox applies the same test to a missing interpreter.
         session.error(f"{message} (a failure, because CI is set)")
     session.skip(f"suppressed: {message}")

@@ -32,6 +32,10 @@ def run_command(
     silent: bool = False,
 ) -> None:
     """Log and run the command, and end the session if it fails. A variable whose value is None is unset."""
+    nox.command.run(command, env=environment_for(session, variables), silent=silent)
+
+
+def environment_for(session: nox.Session, variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Every variable of a command that the session runs. None stands for one that is to be unset."""
     unset = {name: None for name, value in session.env.items() if value is None}
-    env = {**os.environ, **unset, "NOX_CURRENT_SESSION": session.name, **variables}
-    nox.command.run(command, env=env, silent=silent)
+    return {**os.environ, **unset, "NOX_CURRENT_SESSION": session.name, **variables}

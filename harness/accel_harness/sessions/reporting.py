@@ -1,4 +1,4 @@
-"""The `report` and `upload` sessions, which run the `harness` command on the records."""
+"""The `report`, `upload` and `push` sessions, which run the `harness` command on the records."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def run_report(session: nox.Session, results: Path, arguments: list[str]) -> Non
     if nox_compat.wants_install_only(session):
         return
     missing = why_records_are_missing(results)
-    if not any(results.glob("*.jsonl")) and not arguments:
+    if not any(results.rglob("*.jsonl")) and not arguments:
         session.error(missing or f"there is no record in {results}; run a tests session first")
     is_covered = _harness(session, "coverage", str(results), "--xml", str(results / "coverage"))
     page = results / "index.html"
@@ -45,6 +45,16 @@ def run_upload(session: nox.Session, results: Path, arguments: list[str]) -> Non
         session.install(_CODECOV_CLI)
     if not _harness(session, "upload", str(results), *arguments):
         session.error("`harness upload` failed; see above")
+
+
+def run_push(session: nox.Session, results: Path, arguments: list[str]) -> None:
+    """Hand in the records, also after a failure, so that Verdict shows it."""
+    if nox_compat.wants_install_only(session):
+        return
+    if missing := why_records_are_missing(results):
+        session.error(f"nothing was pushed: {missing}")
+    if not _harness(session, "push", str(results), *arguments):
+        session.error("`harness push` failed; see above")
 
 
 def _harness(session: nox.Session, *arguments: str) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from accel_harness.ci.axes import MatrixPoint, settings_for
-from accel_harness.ci.jobs import find_job, is_excluded
+from accel_harness.ci.jobs import Job, find_job, is_excluded
+from accel_harness.ci.outside import outside_jobs
 from accel_harness.config.ci_table import NAMED_TORCH, torch_release
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION, JobSettings
@@ -14,6 +16,7 @@ from accel_harness.errors import HarnessError
 from accel_harness.hardware.registry import lookup_backend
 
 _JOB_OPTION = "--harness-job"
+BASELINE_OPTION = "--harness-baseline"
 _TORCH_OPTION = "--harness-torch"  # The session's own, which pytest never sees.
 
 
@@ -24,20 +27,37 @@ class SessionJob:
     torch: str | None
     settings: JobSettings
     arguments: tuple[str, ...]
+    is_named: bool = False  # the arguments name a planned job
+    job: Job | None = None  # the planned job, if the arguments are exactly its own
+    baseline: str | None = None  # the value of --harness-baseline, which is not among `arguments`
 
 
 def select(config: Config, axes: MatrixPoint, arguments: Sequence[str]) -> SessionJob:
     """`axes` holds the session's backend, package and Python."""
     name, _ = _take_option(arguments, _JOB_OPTION)
-    torch, for_pytest = _take_option(arguments, _TORCH_OPTION)
+    torch, others = _take_option(arguments, _TORCH_OPTION)
+    baseline, for_pytest = _take_option(others, BASELINE_OPTION)
     job = find_job(config, name) if name else None
     if job is None:
         axes = replace(axes, torch=_usual_torch(config, axes) if torch is None else _checked(torch))
-        return SessionJob(axes.torch, settings_for(config, axes), for_pytest)
+        return SessionJob(axes.torch, settings_for(config, axes), for_pytest, baseline=baseline)
     if (job.backend, job.package) != (axes.backend, axes.package) or torch is not None:
         # Its record would stand for a job that did not run.
         raise HarnessError(f"the job {job.name!r} is another run than this; its command is: {job.command}")
-    return SessionJob(job.torch, job.settings, for_pytest)
+    is_as_planned = for_pytest == job.arguments and _has_python(job, axes)
+    return SessionJob(job.torch, job.settings, for_pytest, True, job if is_as_planned else None, baseline)
+
+
+def as_outside_jobs(config: Config, axes: MatrixPoint, selected: SessionJob) -> list[SessionJob]:
+    """The outside jobs that a session with no arguments stands for: those with its Python and its torch."""
+    if selected.arguments:
+        return []
+    found = []
+    for job in outside_jobs(config):
+        is_alike = (job.backend, job.package, job.torch) == (axes.backend, axes.package, selected.torch)
+        if is_alike and _has_python(job, axes):
+            found.append(SessionJob(job.torch, job.settings, job.arguments, True, job, selected.baseline))
+    return found
 
 
 def variables(settings: JobSettings, environ: Mapping[str, str]) -> dict[str, str]:
@@ -48,6 +68,10 @@ def variables(settings: JobSettings, environ: Mapping[str, str]) -> dict[str, st
             continue
         values[name] = environ.get(name, declared)
     return values
+
+
+def _has_python(job: Job, axes: MatrixPoint) -> bool:
+    return re.sub(r"^(\d+\.\d+)\.\d+", r"\1", job.python) == axes.python
 
 
 def _usual_torch(config: Config, axes: MatrixPoint) -> str | None:

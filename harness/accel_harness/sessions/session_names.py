@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 TESTS_TAG = "tests"
+PUSH_TAG = "harness-push"
 RESULTS_FOLDER = "harness-results"
 WORKFLOW_VARIABLE = "HARNESS_REQUIREMENT"  # Every generated workflow sets it.
 
