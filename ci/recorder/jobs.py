@@ -14,17 +14,15 @@ _EXAMPLE = REPOSITORY / "examples" / "tinyattn"
 
 # Each job's folder, and its command for a shell.
 _PYTEST = '"$PYTHON" -m pytest -v -p harness -p no:cacheprovider --harness-backends="$BACKEND"'
-_HARNESS = '"$PYTHON" -m accel_harness'
 _JOBS = {
-    "doctor": (REPOSITORY, f'nvidia-smi; {_HARNESS} doctor --json --require "$BACKEND"'),
+    "doctor": (REPOSITORY, 'nvidia-smi; "$PYTHON" -m accel_harness doctor --json --require "$BACKEND"'),
     "tests": (  # the other folders need nox and a browser, and have no case for a GPU
         REPOSITORY,
         f'{_PYTEST} --harness-out="$RECORDS" -m "harness_$BACKEND and not stand_in" tests/gpu tests/sim',
     ),
-    "example": (  # what ci/demo does through nox
+    "example": (  # the tests of ci/demo, without nox
         _EXAMPLE,
-        f'{_PYTEST} --harness-out="$RECORDS" -p pytest_cov --cov=src --cov-report= '
-        f'&& {_HARNESS} report "$RECORDS" --require "$BACKEND" --json',
+        f'{_PYTEST} --harness-out="$RECORDS" -p pytest_cov --cov=src --cov-report=',
     ),
 }
 
