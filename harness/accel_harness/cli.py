@@ -24,6 +24,9 @@ _COMMANDS = (
     "coverage",
     "patch",
     "upload",
+    "push",
+    "pull",
+    "prune",
     "matrix",
     "init",
 )
