@@ -74,7 +74,11 @@ class Jobs:
 
     def files(self) -> dict[str, bytes]:
         """The logs and the records so far, by their names in the archive."""
-        paths = [*self._results.glob("*.log"), *self._results.glob("*/*.jsonl")]
+        paths = [
+            *self._results.glob("*.log"),
+            *self._results.glob("*/*.jsonl"),
+            *self._results.glob("*/*.coverage"),
+        ]
         return {path.relative_to(self._results.parent).as_posix(): path.read_bytes() for path in paths}
 
     def close(self) -> None:
