@@ -9,28 +9,32 @@ import ast
 import re
 from collections.abc import Iterator
 
-from accel_harness.selection.outline import FunctionNode, root_name
+from accel_harness.selection.outline import FunctionNode, first_line, root_name
 
 _CACHING_DECORATOR = re.compile(r"cache|memo|lazy|once", re.IGNORECASE)
 _MUTATORS = {"setdefault", "append", "extend", "insert", "update", "add"}
 _CONSTRUCTORS = ("__init__", "__post_init__", "__setstate__")
 
 
-def find_caches(source: bytes) -> dict[int, set[str]]:
-    """For each such function, by its first line: the names under which it keeps its results."""
-    tree = ast.parse(source)
-    modules: set[str] = set()
-    functions = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules.update(alias.asname or alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, FunctionNode):
-            functions.append(node)
-    caches = {}
-    for function in functions:
-        if names := _kept_by(function, modules):
-            caches[min(each.lineno for each in (function, *function.decorator_list))] = names
-    return caches
+class Caches:
+    """Tells which functions of one file keep a result."""
+
+    def __init__(self, source: bytes) -> None:
+        self._modules: set[str] = set()
+        self._functions: dict[int, FunctionNode] = {}
+        pending: list[ast.AST] = [ast.parse(source)]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Import):
+                self._modules.update(alias.asname or alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, FunctionNode):
+                self._functions[first_line(node)] = node
+            pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+
+    def kept_by(self, line: int) -> set[str]:
+        """The names under which the function that starts on this line keeps its results, if it does."""
+        function = self._functions.get(line)
+        return _kept_by(function, self._modules) if function else set()
 
 
 def _kept_by(function: FunctionNode, modules: set[str]) -> set[str]:

@@ -16,7 +16,7 @@ from typing import Any
 
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.snapshot import name_in_checkout
-from accel_harness.selection.caches import find_caches
+from accel_harness.selection.caches import Caches
 from accel_harness.selection.reach import Reach
 
 _HAS_ONE_PROFILER_FOR_ALL_THREADS = sys.version_info >= (3, 12)
@@ -34,12 +34,13 @@ class CallLog:
         self._checkout = checkout
         self._package = package
         self.name_of = functools.cache(self._find_name)
-        self._caches_in = functools.cache(self._find_caches)
+        self._caches_of = functools.cache(lambda file: Caches((checkout.root / file).read_bytes()))
+        self._kept_by = functools.cache(lambda file, line: self._caches_of(file).kept_by(line))
         self._numbers: dict[tuple[str, int], int] = {}
         self._executed_files: set[str] = set()
         self._at_import: set[int] = set()
         self._computed: dict[int, set[int]] = {}
-        self._in_threads: set[CodeType] = set()
+        self._in_threads: dict[int, CodeType] = {}
         self.reach.preloaded = sorted(self._imported_files())
         self._profile = cProfile.Profile(builtins=False)
         if not _HAS_ONE_PROFILER_FOR_ALL_THREADS:
@@ -54,33 +55,29 @@ class CallLog:
         """
         profiler: object = sys.getprofile()
         is_complete = _HAS_ONE_PROFILER_FOR_ALL_THREADS or profiler is self._profile
-        self._profile.disable()
-        entries: dict[Any, Any] = {entry.code: entry for entry in self._profile.getstats()}
-        self._profile.clear()
-        in_threads, self._in_threads = self._in_threads, set()
+        stretch = self._end_stretch()
         reached = set()
-        for code in (*entries, *in_threads):
+        imports = []
+        for code in stretch.codes:
             file = self.name_of(code.co_filename)
             if file is None:
                 if code.co_name in _STARTERS and code.co_filename.endswith(_STARTERS[code.co_name]):
                     self.children_started += 1
-                continue
-            self._executed_files.add(file)
-            if code.co_name == "<module>":
-                if file != test_file:
-                    self._at_import |= self._numbers_of(_called_by(code, entries))
-                continue
-            number = self._number(file, code)
-            reached.add(number)
-            if code.co_firstlineno in self._caches_in(file):
-                inside = _called_by(code, entries) if code in entries else in_threads
-                self._computed.setdefault(number, set()).update(self._numbers_of(inside))
+            elif code.co_name != "<module>":
+                number = self._number(file, code)
+                reached.add(number)
+                if self._kept_by(file, code.co_firstlineno):
+                    self._computed.setdefault(number, set()).update(self._numbers_of(stretch.inside([code])))
+            elif file != test_file:
+                imports.append(code)
+        self._at_import |= self._numbers_of(stretch.inside(imports))
         self._profile.enable()
         return reached if is_complete else None
 
     def take_for_all(self) -> None:
         """End a stretch that belongs to no test, and so to every one."""
-        self._at_import |= self.take() or set()
+        self._at_import |= self._numbers_of(self._end_stretch().codes)
+        self._profile.enable()
 
     def finish(self) -> Reach:
         """Stop, and fill in all that is not about single tests."""
@@ -91,8 +88,13 @@ class CallLog:
         reach.at_import = sorted(self._at_import)
         for number, computed in self._computed.items():
             file, line = reach.functions[number]
-            reach.caches.append((number, sorted(self._caches_in(file)[line]), sorted(computed)))
-        files = sorted(self._imported_files() | self._executed_files)
+            reach.caches.append((number, sorted(self._kept_by(file, line)), sorted(computed)))
+        files = sorted(
+            self._imported_files()
+            | self._executed_files
+            | {file for file, _ in reach.functions}
+            | reach.by_file.keys()
+        )
         reach.sources = {name: (self._checkout.root / name).read_bytes() for name in files}
         foreign = {name for name, file in _loaded_modules() if self.name_of(file) is None}
         reach.foreign = sorted({name.partition(".")[0] for name in foreign})
@@ -103,13 +105,20 @@ class CallLog:
         self._profile.disable()
         threading.setprofile(None)
 
+    def _end_stretch(self) -> _Stretch:
+        self._profile.disable()
+        in_threads, self._in_threads = self._in_threads, {}
+        stretch = _Stretch(self._profile.getstats(), list(in_threads.values()))
+        self._profile.clear()
+        return stretch
+
     def _audit(self, event: str, arguments: object) -> None:
         if event in _AUDITED_STARTERS:
             self.children_started += 1
 
     def _note_call_in_thread(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call":
-            self._in_threads.add(frame.f_code)
+            self._in_threads[id(frame.f_code)] = frame.f_code
 
     def _number(self, file: str, code: CodeType) -> int:
         return self._numbers.setdefault((file, code.co_firstlineno), len(self._numbers))
@@ -117,7 +126,10 @@ class CallLog:
     def _numbers_of(self, codes: Iterable[CodeType]) -> set[int]:
         numbers = set()
         for code in codes:
-            if code.co_name != "<module>" and (file := self.name_of(code.co_filename)):
+            file = self.name_of(code.co_filename)
+            if file and code.co_name == "<module>":
+                self._executed_files.add(file)
+            elif file:
                 numbers.add(self._number(file, code))
         return numbers
 
@@ -131,21 +143,26 @@ class CallLog:
         name = name_in_checkout(Path(file), self._checkout, self._package)
         return name if name in self.reach.files else None
 
-    def _find_caches(self, file: str) -> dict[int, set[str]]:
-        return find_caches((self._checkout.root / file).read_bytes())
 
+class _Stretch:
+    """The calls between two moments. Code objects are told apart by identity, since hashing one is slow."""
 
-def _called_by(code: CodeType, entries: dict[Any, Any]) -> set[CodeType]:
-    """All that a function called, however indirectly."""
-    found = {code}
-    pending = [code]
-    while pending:
-        entry = entries.get(pending.pop())
-        for call in (entry and entry.calls) or ():
-            if call.code not in found:
-                found.add(call.code)
-                pending.append(call.code)
-    return found
+    def __init__(self, entries: list[Any], in_threads: list[CodeType]) -> None:
+        self._entries = {id(entry.code): entry for entry in entries}
+        self._in_threads = in_threads  # of which it is not known who called whom
+        self.codes: list[CodeType] = [entry.code for entry in entries] + in_threads
+
+    def inside(self, outer: list[CodeType]) -> list[CodeType]:
+        """These functions, and all that they may have called, however indirectly."""
+        found = {id(code): code for code in outer}
+        pending = list(found)
+        while pending:
+            entry = self._entries.get(pending.pop())
+            for call in (entry and entry.calls) or ():
+                if id(call.code) not in found:
+                    found[id(call.code)] = call.code
+                    pending.append(id(call.code))
+        return [*found.values(), *self._in_threads] if outer else []
 
 
 def _loaded_modules() -> list[tuple[str, str]]:

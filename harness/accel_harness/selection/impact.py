@@ -21,7 +21,19 @@ from accel_harness.selection.reach import Reach
 
 # No test reads these, unless its code names them.
 _INERT = (
-    *("docs/*", "doc/*", ".github/*", ".vscode/*", ".devcontainer/*", "LICENSE*", "CITATION*", "CODEOWNERS"),
+    *(
+        "docs/*",
+        "doc/*",
+        "benchmarks/*",
+        "examples/*",
+        "notebooks/*",
+        ".github/*",
+        ".vscode/*",
+        ".devcontainer/*",
+        "LICENSE*",
+        "CITATION*",
+        "CODEOWNERS",
+    ),
     *(
         ".gitignore",
         ".editorconfig",
@@ -103,12 +115,13 @@ class Impact:
         if is_prose(name):
             is_inert = path.stem.upper() == "README" or not self._is_beside_code(name)
         else:
-            is_inert = name != _WORKFLOW and any(fnmatch.fnmatch(name, pattern) for pattern in _INERT)
+            is_listed = any(fnmatch.fnmatch(name, pattern) for pattern in _INERT)
+            is_inert = is_listed and name != _WORKFLOW and not self._is_beside_code(name)
         if not is_inert:
             raise EverythingAffected(f"{name} changed, and any test may depend on it")
         words = {path.name, path.parts[0]}
         pattern = re.compile("|".join(map(re.escape, words)).encode())
-        self._affect_uncertain(pattern, lambda mentions: bool(words & mentions.strings), f"{name} changed")
+        self._affect_where(pattern, lambda mentions: bool(words & mentions.strings), f"{name} changed")
 
     def _is_beside_code(self, name: str) -> bool:
         return any(str(folder) in self._folders for folder in PurePosixPath(name).parents)

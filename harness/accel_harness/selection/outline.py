@@ -96,8 +96,7 @@ class Outline:
                 self._add_statement(node, classes, condition)
 
     def _add_function(self, node: FunctionNode, classes: tuple[str, ...], condition: str) -> None:
-        first = min(each.lineno for each in (node, *node.decorator_list))
-        lines = range(first, (node.end_lineno or first) + 1)
+        lines = range(first_line(node), (node.end_lineno or node.lineno) + 1)
         is_compiled = any(self._mentions(each).compiles for each in node.decorator_list)
         name = ".".join((*classes, node.name))
         self.functions.append(Function(name, lines, ast.dump(node), self._mentions(node), is_compiled))
@@ -204,6 +203,11 @@ class Outline:
         if called in _LOOKUPS:
             return len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)
         return called in _LISTINGS and (called != "eval" or isinstance(call.func, ast.Name))
+
+
+def first_line(function: FunctionNode) -> int:
+    """The line that its code object starts on, which is that of its first decorator."""
+    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
 
 
 def root_name(node: ast.AST) -> str | None:
