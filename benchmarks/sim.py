@@ -11,6 +11,7 @@ import time
 import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -76,6 +77,43 @@ def lstm(device: str) -> Step:
     return lambda: model(x)[0].sum().backward()
 
 
+def offload_with_events(count: int) -> None:
+    x = torch.ones(4, device="cuda")
+    copies = [
+        (x.to("cpu", non_blocking=True), torch.cuda.current_stream().record_event()) for _ in range(count)
+    ]
+    for copy, event in copies:
+        event.synchronize()
+        copy.sum()
+
+
+def prefetch_on_a_side_stream(count: int) -> None:
+    x = torch.ones(4, device="cuda")
+    side = torch.cuda.Stream()
+    batches = [torch.ones(4).pin_memory() for _ in range(count)]
+    for batch in batches:
+        with torch.cuda.stream(side):
+            batch.to("cuda", non_blocking=True)
+        x.sum().item()
+
+
+def never_join_streams(count: int) -> None:
+    x = torch.ones(4, device="cuda")
+    for _ in range(count):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.ones(4, device="cuda")
+        x.add_(1)
+
+
+# Programs that leave many copies, events or streams outstanding, for the search for races to keep track of.
+BOOKKEEPING = {
+    "copies with an event each": offload_with_events,
+    "copies on a side stream": prefetch_on_a_side_stream,
+    "streams that are never joined": never_join_streams,
+}
+BOOKKEEPING_COUNT = 300
+BOOKKEEPING_LIMIT = 12.0  # for ten times as many
+
 # name: (what builds a step, steps in a round, the most that each simulator may cost)
 CASES = {
     "add, 8 elements": (add, 2000, {"sim": 18.0, "simcuda": 2.0}),
@@ -109,6 +147,20 @@ def check_steps(backend: Backend, device: str) -> list[bool]:
     for name, (build, number, limits) in CASES.items():
         on_cpu, simulated = median_round(build("cpu"), build(device), number)
         verdicts.append(verdict(name, simulated * 1e6, on_cpu * 1e6, "us", limits[backend.name]))
+    return verdicts
+
+
+def check_bookkeeping() -> list[bool]:
+    """Time each program with some items and with ten times as many, and take the best of three for each."""
+    verdicts = []
+    for name, program in BOOKKEEPING.items():
+        times = {BOOKKEEPING_COUNT: [], 10 * BOOKKEEPING_COUNT: []}
+        for _ in range(3):
+            for count, seconds in times.items():
+                seconds.append(timeit.timeit(partial(program, count), timer=time.process_time, number=1))
+                torch.cuda.synchronize()
+        few, many = map(min, times.values())
+        verdicts.append(verdict(f"ten times as many {name}", many, few, "s", BOOKKEEPING_LIMIT))
     return verdicts
 
 
@@ -186,6 +238,8 @@ def main() -> int:
     with backend.activate():
         verdicts += check_memory(device)  # first, since the process's figure is a peak
         verdicts += check_steps(backend, device)
+        if backend.simulates:
+            verdicts += check_bookkeeping()
     return 0 if all(verdicts) else 1
 
 

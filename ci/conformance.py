@@ -84,12 +84,20 @@ def summary(results: Results, expected: dict[str, str]) -> list[str]:
     return lines
 
 
-def run_file(folder: Path, file: str, out: Path, pattern: str) -> bool:
+def run_file(folder: Path, file: str, out: Path, pattern: str, seconds: float) -> bool:
     """Start workers until one has reached the file's end. False if one ends before its first test."""
     results = out / "results.jsonl"
     scratch = out / "scratch"  # some tests write where they run
     scratch.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, conformance_worker.__file__, str(folder), file, str(results), pattern]
+    command = [
+        sys.executable,
+        conformance_worker.__file__,
+        str(folder),
+        file,
+        str(results),
+        pattern,
+        str(seconds),
+    ]
     with (out / "output.log").open("ab") as log:
         while True:
             before = len(read_results(results))
@@ -122,6 +130,7 @@ def main() -> int:
     parser.add_argument("--files", nargs="*", default=FILES.split(), help="only these test files")
     parser.add_argument("-k", dest="pattern", default="", help="only tests whose id has this pattern")
     parser.add_argument("--again", action="store_true", help="run only what failed or met a limit in `out`")
+    parser.add_argument("--seconds", type=float, default=20, help="of CPU time for a test (default: 20)")
     parser.add_argument("--expected", type=Path, default=EXPECTED, help="another list")
     options = parser.parse_args()
     for file in options.files:
@@ -137,7 +146,7 @@ def main() -> int:
     problems = []
     for file in files:
         print(file, file=sys.stderr, flush=True)
-        if not run_file(options.folder.resolve(), file, out, options.pattern):
+        if not run_file(options.folder.resolve(), file, out, options.pattern, options.seconds):
             problems.append(f"{file} could not be loaded; see {out / 'output.log'}")
 
     results = read_results(out / "results.jsonl")

@@ -25,8 +25,9 @@ from accel_harness import incidents
 from accel_harness.hardware.simcuda import SimCuda
 
 VARIANTS = 4  # the most that are run of one test function, which may have thousands of dtypes and shapes
-CPU_SECONDS = 10  # after which a test is interrupted; the process ends if it goes on for as long again
+GRACE_SECONDS = 10  # of CPU time, for a test that is interrupted. After that the process ends.
 WALL_SECONDS = 600
+OUT_OF_TIME = "It ran out of CPU time."
 NAMES_A_GPU = re.compile("cuda|cudnn|gpu", re.IGNORECASE)
 FINISHED = 0  # the exit status when no test is left
 NEEDS_NEW_PROCESS = 3
@@ -81,22 +82,24 @@ def cuda_tests(module: ModuleType) -> list[tuple[type, str]]:
 
 
 def interrupt(number: int, frame: object) -> None:
-    raise TimeoutError(f"It took more than {CPU_SECONDS} s of CPU time.")
+    raise TimeoutError(OUT_OF_TIME)
 
 
-def run_test(cls: type, name: str, journal: incidents.Journal) -> tuple[str, str]:
+def run_test(cls: type, name: str, journal: incidents.Journal, seconds: float) -> tuple[str, str]:
     """The outcome of one test, which is "pass", "fail", "limit" or "skip", and what was said about it."""
     result = unittest.TestResult()
     signal.signal(signal.SIGVTALRM, interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
-    signal.setitimer(signal.ITIMER_PROF, 2 * CPU_SECONDS)  # its signal ends the process
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds + GRACE_SECONDS)  # its signal ends the process
     faulthandler.dump_traceback_later(WALL_SECONDS, exit=True)
     unittest.TestSuite([cls(name)]).run(result)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    time_left, _ = signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.setitimer(signal.ITIMER_PROF, 0)
     faulthandler.cancel_dump_traceback_later()
 
     noted = {incident.kind: incident.message for incident in journal.take()}
+    if not time_left:
+        return "fail", OUT_OF_TIME
     problems = [text for _, text in result.errors + result.failures]
     if incidents.Kind.FINDING in noted:
         return "fail", problems[0] if problems else noted[incidents.Kind.FINDING]
@@ -121,7 +124,7 @@ def is_device_usable() -> bool:
     return not torch.cuda.is_current_stream_capturing()
 
 
-def main(folder: Path, file: str, results_path: Path, pattern: str) -> int:
+def main(folder: Path, file: str, results_path: Path, pattern: str, seconds: float) -> int:
     os.environ["PYTORCH_TESTING_DEVICE_ONLY_FOR"] = "cuda"
     SimCuda(capability=(9, 0), memory=4 * 2**30).take_over_process()  # so that the huge tests skip themselves
     journal = incidents.Journal()
@@ -145,9 +148,9 @@ def main(folder: Path, file: str, results_path: Path, pattern: str) -> int:
             crashed = "The process died, or ran out of time."
             print(json.dumps({"test": test, "outcome": "fail", "message": crashed}), file=results)
             started = time.process_time()
-            outcome, message = run_test(cls, name, journal)
-            seconds = round(time.process_time() - started, 2)
-            line = {"test": test, "outcome": outcome, "message": message[-4000:], "seconds": seconds}
+            outcome, message = run_test(cls, name, journal, seconds)
+            used = round(time.process_time() - started, 2)
+            line = {"test": test, "outcome": outcome, "message": message[-4000:], "seconds": used}
             print(json.dumps(line), file=results)
             if not is_device_usable():
                 return NEEDS_NEW_PROCESS
@@ -156,6 +159,6 @@ def main(folder: Path, file: str, results_path: Path, pattern: str) -> int:
 
 if __name__ == "__main__":
     faulthandler.enable()
-    status = main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), sys.argv[4])
+    status = main(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), sys.argv[4], float(sys.argv[5]))
     sys.stdout.flush()
     os._exit(status)  # a test may have left a thread that never ends

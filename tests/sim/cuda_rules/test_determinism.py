@@ -49,6 +49,8 @@ NONDETERMINISTIC = {
     "scatter_reduce_cuda_prod_": lambda x: x.scatter_reduce(1, zeros_for(x, *x.shape), x, "prod"),
     "index_reduce_cuda": lambda x: x.index_reduce(1, zeros_for(x, 4), x, "mean"),
 }
+if torch.__version__ >= "2.16":
+    del NONDETERMINISTIC["ctc_loss_backward_gpu"], NONDETERMINISTIC["median CUDA with indices output"]
 DETERMINISTIC = {
     "global average": lambda x: F.adaptive_avg_pool2d(x, 1),
     "max_pool2d": lambda x: F.max_pool2d(x, 2),

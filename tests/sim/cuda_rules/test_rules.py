@@ -36,3 +36,19 @@ def test_the_declaration_turns_perturbation_on_and_a_failure_says_so(project):
     assert re.search(r"x @ x\nE +NotImplementedError: \"addmm_cuda\" not implemented for 'Long'", ran.out), (
         ran
     )
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or sys.version_info < (3, 11), reason="needs Linux and Python 3.11"
+)
+def test_the_debugger_opens_in_the_users_frame(project):
+    project.write("commands", "p x.device\nquit\n")
+    project.tests("""
+        import torch
+
+        def test_it():
+            x = torch.ones(3).cuda()
+            x + torch.ones(3)
+    """)
+    ran = project.run("sh", "-c", f"{sys.executable} -m pytest --pdb --harness-backends simcuda < commands")
+    assert "(Pdb) device(type='cuda', index=0)" in ran.out, ran

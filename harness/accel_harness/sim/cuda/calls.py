@@ -34,13 +34,12 @@ class Call:
 
     def argument(self, name: str) -> Any:
         """The argument that the schema calls `name`, or its default. An unknown name is an error."""
-        for position, declared in enumerate(self.op.declared):
-            if declared.name != name:
-                continue
-            if not declared.kwarg_only and position < len(self.args):
-                return self.args[position]
-            return self.kwargs.get(name, declared.default_value)
-        raise UnknownNameError(f"{self.name} has no argument named {name!r}")
+        if name not in self.op.slots:
+            raise UnknownNameError(f"{self.name} has no argument named {name!r}")
+        slot = self.op.slots[name]
+        if isinstance(slot, int) and slot < len(self.args):
+            return self.args[slot]
+        return self.kwargs.get(name, self.op.defaults[name])
 
     def optional_argument(self, name: str) -> Any:
         """The same, or None, for a handler of several ops of which only some have the argument."""

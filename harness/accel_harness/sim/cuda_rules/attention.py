@@ -23,6 +23,7 @@ _KERNELS: dict[object, tuple[str, Callable[[], bool]]] = {
     SDPBackend.CUDNN_ATTENTION.value: ("cudnn", torch.backends.cuda.cudnn_sdp_enabled),
     SDPBackend.MATH.value: ("math", torch.backends.cuda.math_sdp_enabled),
 }
+_TITLES = {"flash": "Flash Attention", "efficient": "Memory Efficient attention", "cudnn": "cuDNN Attention"}
 
 
 def install(cuda: SimulatedCuda) -> None:
@@ -63,7 +64,14 @@ def _run(capability: tuple[int, int], call: Call, proceed: Proceed) -> Any:
     guard = partial(derivatives.first_order_only, make_error=partial(_second_order_error, op, place))
     query, key, value = map(guard, attention.operands)
     result = proceed(call.replacing(query=query, key=key, value=value))
+    if result.grad_fn is not None and torch.is_deterministic_algorithms_warn_only_enabled():
+        result.grad_fn.register_prehook(partial(_warn_of_nondeterminism, kernel))
     return _laid_out_as_by(kernel, attention.query, result)
+
+
+def _warn_of_nondeterminism(kernel: str, gradients: object) -> None:
+    if torch.are_deterministic_algorithms_enabled():
+        user_code.warn(f"{_TITLES[kernel]} defaults to a non-deterministic algorithm.")
 
 
 def _laid_out_as_by(kernel: str, query: Tensor, result: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from accel_harness.sim.shared.torch_compat import scalar_type_name
 
 _LOW_PRECISION = (torch.float16, torch.bfloat16)
+_ERROR = 2  # deterministic mode, without warn_only
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def obstacle(kernel: str, attention: Attention) -> str | None:
         return _wrong_dtype(attention, _LOW_PRECISION)
     if kernel == "flash":
         return _obstacle_to_flash(attention)
-    return None
+    return _obstacle_to_cudnn(attention)
 
 
 def certainly_takes(kernel: str, attention: Attention) -> bool:
@@ -114,6 +115,14 @@ def _obstacle_to_flash(attention: Attention) -> str | None:
         return "Flash attention requires q,k,v to have the same last dimension, of at most 256"
     if attention.is_causal and not attention.is_nested and attention.query.size(2) != attention.key.size(2):
         return "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k"
+    return None
+
+
+def _obstacle_to_cudnn(attention: Attention) -> str | None:
+    if any(size > 256 or size % 8 for size in attention.sizes(3)):
+        return "head_dim should be a multiple of 8, and no more than 256"
+    if torch.get_deterministic_debug_mode() == _ERROR:
+        return "cuDNN SDPA is not deterministic"
     return None
 
 

@@ -18,12 +18,6 @@ def _is_floating(call: Call) -> bool:
     return bool(call.argument("self").is_floating_point())
 
 
-def _windows_overlap(call: Call) -> bool:
-    sizes = call.argument("kernel_size")
-    strides = call.argument("stride") or sizes
-    return any(stride < size for stride, size in zip(strides, sizes, strict=False))
-
-
 def _has_weights(call: Call) -> bool:
     return call.argument("weights") is not None
 
@@ -31,7 +25,6 @@ def _has_weights(call: Call) -> bool:
 # The conditions that a row's `when` cannot express.
 _CONDITIONS = {
     "histc": _is_floating,
-    "max_pool3d_with_indices_backward": _windows_overlap,
     "bincount": _has_weights,
 }
 

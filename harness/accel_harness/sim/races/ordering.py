@@ -1,11 +1,10 @@
 """Which work is known to be over, for each stream and for the host."""
 
 import threading
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from itertools import permutations
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from accel_harness.sim.cuda.calls import Call
 from accel_harness.sim.cuda.seams import SimulatedCuda
@@ -13,9 +12,9 @@ from accel_harness.sim.cuda.synchronization import Observer, StreamId, makes_the
 
 _POOL_SIZE = 32  # torch hands out each device's side streams in turn, from this many
 _MOST_EVENTS = 4096
-_OWN_EVENT = -1
 
 Item = TypeVar("Item")
+Clock = dict[StreamId, int]  # for each stream, the last tick of its work that is known to be over
 
 
 class Moment(NamedTuple):
@@ -49,7 +48,10 @@ class Pending(Generic[Item]):
 
 
 class Ordering(Observer):
-    """The vector clocks of torch's CUDA sanitizer, with the shim's clock for their sequence numbers.
+    """Vector clocks, as in torch's CUDA sanitizer, with the shim's clock for their sequence numbers.
+
+    Each stream and each event has one, and so has the host. What the host has waited for is over for every
+    stream, so it is kept only in the host's clock.
 
     It is told of events and of explicit waits. The shim notes when a native call, such as `item()`, makes
     the host wait for a default stream, and `_catch_up` takes that in before anything else is done.
@@ -61,20 +63,18 @@ class Ordering(Observer):
         self._shim = cuda.shim
         self._settled = 0  # all work up to this tick is over
         self._native_waits: dict[int, int] = {}  # the last that has been taken in, by device
-        self._forgotten_events: dict[StreamId, int] = {}  # a clock that is past all of theirs
-
-    @cached_property
-    def _clocks(self) -> Any:
-        from torch.cuda._sanitizer import StreamSynchronizations
-
-        return StreamSynchronizations()
+        self._host: Clock = {}
+        self._streams: defaultdict[StreamId, Clock] = defaultdict(dict)
+        self._events: OrderedDict[int, Clock] = OrderedDict()  # in the order of their last records
+        # The oldest events are merged into this. Taking them to be later than they are raises no false alarm.
+        self._forgotten_events: Clock = {}
 
     def now(self, stream: StreamId) -> Moment:
         """The moment of all that the stream has been given so far."""
         with self.lock:
             self._catch_up(stream.device)
             tick = self._shim.advance_clock()
-            self._clocks.update_seq_num(pooled(stream), tick)
+            self._streams[pooled(stream)][pooled(stream)] = tick
             return Moment(stream, tick)
 
     def is_over_for(self, stream: StreamId, moment: Moment) -> bool:
@@ -82,14 +82,13 @@ class Ordering(Observer):
         if pooled(stream) == pooled(moment.stream) or self.is_over_for_the_host(moment):
             return True
         with self.lock:
-            return bool(self._clocks.is_ordered_after(pooled(stream), moment.tick, pooled(moment.stream)))
+            return moment.tick <= self._streams[pooled(stream)].get(pooled(moment.stream), 0)
 
     def is_over_for_the_host(self, moment: Moment) -> bool:
         """Whether the host has waited for a moment."""
         with self.lock:
             self._catch_up(moment.stream.device)
-            waited_until = self._clocks.host_sync_state.get(pooled(moment.stream), 0)
-            return bool(moment.tick <= max(self._settled, waited_until))
+            return moment.tick <= max(self._settled, self._host.get(pooled(moment.stream), 0))
 
     def is_settled(self, moment: Moment) -> bool:
         """Whether a moment came before the last race that was reported."""
@@ -103,77 +102,70 @@ class Ordering(Observer):
         """Make each of some streams wait for the others, as a copy between two devices does."""
         with self.lock:
             for earlier, later in permutations(streams, 2):
-                self.event_recorded(_OWN_EVENT, earlier)
-                self.event_awaited(_OWN_EVENT, later)
+                self.now(earlier)
+                self._catch_up(later.device)
+                _merge(self._streams[pooled(later)], self._streams[pooled(earlier)])
 
     def settle(self) -> None:
-        """Take all work so far to be over, and forget it."""
+        """Take all work so far to be over."""
         with self.lock:
             self._settled = self._shim.advance_clock()
-            del self._clocks
-        self._host_has_waited()
+        self._host_waits_for({})
 
     def event_recorded(self, event: int, stream: StreamId) -> None:
         """The event takes a copy of the stream's clock."""
         with self.lock:
             self.now(stream)
-            events = self._clocks.recorded_sync_states
-            events.pop(event, None)  # so that they are in the order of their last use
-            self._clocks.record_state(event, pooled(stream))
-            if len(events) > _MOST_EVENTS:
-                self._clocks._state_wait_for_other(self._forgotten_events, events.pop(next(iter(events))))
+            self._events[event] = dict(self._streams[pooled(stream)])
+            self._events.move_to_end(event)
+            if len(self._events) > _MOST_EVENTS:
+                _merge(self._forgotten_events, self._events.popitem(last=False)[1])
 
     def event_awaited(self, event: int, stream: StreamId) -> None:
         """The stream's clock takes in the event's."""
         with self.lock:
             self._catch_up(stream.device)
-            self._clocks.stream_wait_for_event(pooled(stream), self._known(event))
+            _merge(self._streams[pooled(stream)], self._events.get(event, self._forgotten_events))
 
     def event_synchronized(self, event: int) -> None:
-        """Every clock takes in the event's."""
-        with self.lock:
-            self._clocks.all_streams_wait_for_event(self._known(event))
-        self._host_has_waited()
+        """The host's clock takes in the event's."""
+        self._host_waits_for(self._events.get(event, self._forgotten_events))
 
     def stream_synchronized(self, stream: StreamId) -> None:
-        """Every clock takes in the stream's."""
-        with self.lock:
-            self.now(stream)
-            self._clocks.all_streams_wait_for_stream(pooled(stream))
-        self._host_has_waited()
+        """The host's clock takes in the stream's."""
+        self.now(stream)
+        self._host_waits_for(self._streams[pooled(stream)])
 
     def device_synchronized(self, device: int) -> None:
         """The same for all of one device's streams. The other devices are not waited for."""
         with self.lock:
             self.now(StreamId(device, 0))
-            for stream in self._streams():
-                if stream.device == device:
-                    self._clocks.all_streams_wait_for_stream(stream)
-        self._host_has_waited()
+            clocks = [clock for stream, clock in self._streams.items() if stream.device == device]
+        self._host_waits_for(*clocks)
 
     event_queried = event_synchronized
     stream_queried = stream_synchronized
-
-    def _known(self, event: int) -> int:
-        """A forgotten event is taken to be as late as it can be, which raises no false alarm."""
-        if event in self._clocks.recorded_sync_states:
-            return event
-        self._clocks.recorded_sync_states[_OWN_EVENT] = dict(self._forgotten_events)
-        return _OWN_EVENT
-
-    def _streams(self) -> list[StreamId]:
-        return [stream for stream in self._clocks.current_sync_states if isinstance(stream, StreamId)]
 
     def _catch_up(self, device: int) -> None:
         tick = self._shim.host_waited_at(device)
         if tick > self._native_waits.get(device, 0):
             self._native_waits[device] = tick
-            self._clocks.update_seq_num(StreamId(device, 0), tick)
-            self._clocks.all_streams_wait_for_stream(StreamId(device, 0))
+            default = StreamId(device, 0)
+            _merge(self._streams[default], {default: tick})
+            _merge(self._host, self._streams[default])
 
-    def _host_has_waited(self) -> None:
+    def _host_waits_for(self, *clocks: Clock) -> None:
+        with self.lock:
+            for clock in clocks:
+                _merge(self._host, clock)
         for callback in self.after_waits:
             callback()
+
+
+def _merge(clock: Clock, other: Clock) -> None:
+    for stream, tick in other.items():
+        if tick > clock.get(stream, 0):
+            clock[stream] = tick
 
 
 def pooled(stream: StreamId) -> StreamId:

@@ -18,7 +18,7 @@ VIEW_OPS = aten_names("""
 # and convolution, which torch.jit.trace records only as the _convolution that it calls.
 _LEFT_TO_TORCH = aten_names("""
     _unsafe_view unsafe_split unsafe_split_with_sizes lift _pin_memory _resize_output resize resize_as set
-    convolution _nested_tensor_from_tensor_list
+    convolution _nested_tensor_from_tensor_list _test_parallel_materialize
 """)
 # The CPU and CUDA have a kernel for these, and only other devices use their composite one.
 _COMPOSITE_ELSEWHERE = aten_names("mish_backward")

@@ -39,6 +39,7 @@ class Operator:
         self.slots: dict[str, Slot] = {}
         for position, declared in enumerate(self.declared):
             self.slots[declared.name] = declared.name if declared.kwarg_only else position
+        self.defaults = {declared.name: declared.default_value for declared in self.declared}
 
         self._find_kernels()
         self._find_tensors()

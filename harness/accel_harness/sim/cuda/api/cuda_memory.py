@@ -18,7 +18,14 @@ _DO_NOTHING = """
     _cuda_resetAccumulatedHostMemoryStats _cuda_resetPeakHostMemoryStats _cuda_cudaCachingAllocator_enable
     _cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer
 """
+_ERRORS = {0: "no error", 1: "invalid argument", 2: "out of memory"}
 _RUNTIME_ONLY = "cudaHostRegister cudaHostUnregister cudaStreamCreate cudaStreamDestroy"
+
+
+class _CudaError(int):
+    """What the runtime's functions return."""
+
+    success = 0
 
 
 class Memory:
@@ -80,15 +87,20 @@ def install(cuda: SimulatedCuda) -> None:
         _accelerator_resetPeakStats=memory.reset_peaks,
         _accelerator_getMemoryInfo=memory.free_and_total,
     )
-    success = 0
+    success = _CudaError.success
     runtime = SimpleNamespace(
-        cudaError=SimpleNamespace(success=success),
+        cudaError=_CudaError,
+        cudaGetErrorString=_describe_error,
         cudaMemGetInfo=memory.free_and_total,
         cudaProfilerStart=returning(success),
         cudaProfilerStop=returning(success),
         **{name: unsupported(f"call {name}") for name in _RUNTIME_ONLY.split()},
     )
     patch("torch.cuda", _cudart=runtime)
+
+
+def _describe_error(code: int) -> str:
+    return _ERRORS.get(code, "unrecognized error code")
 
 
 def _figures(current: int = 0, peak: int = 0, total: int = 0) -> dict[str, int]:

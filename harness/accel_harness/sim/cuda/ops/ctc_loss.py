@@ -34,9 +34,13 @@ def _can_use_cudnn(
         return False
     if (scores.dtype, targets.dtype, targets.dim()) != (torch.float32, torch.int32, 1):
         return False
-    steps = scores.size(0)
-    longest = max(_as_list(target_lengths), default=0)
-    return set(_as_list(input_lengths)) == {steps} and longest <= min(steps, _LONGEST_TARGET)
+    if isinstance(input_lengths, Tensor):
+        if input_lengths.dtype is not torch.int32:
+            return False
+    elif set(input_lengths) != {scores.size(0)}:
+        return False
+    pairs = zip(_as_list(target_lengths), _as_list(input_lengths), strict=False)
+    return all(target <= min(steps, _LONGEST_TARGET) for target, steps in pairs)
 
 
 @called_by_torch

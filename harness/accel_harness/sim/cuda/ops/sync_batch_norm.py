@@ -1,4 +1,6 @@
-"""The five kernels behind SyncBatchNorm, which torch has only for GPUs."""
+"""The kernels behind SyncBatchNorm, which torch has only for GPUs."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ __tracebackhide__ = True
 def install() -> None:
     """Register them."""
     register_kernel("aten::batch_norm_stats", "CUDA", _statistics)
+    register_kernel("aten::batch_norm_gather_stats", "CUDA", _gather_equal_statistics)
     register_kernel("aten::batch_norm_gather_stats_with_counts", "CUDA", _gather_statistics)
     register_kernel("aten::batch_norm_elemt", "CUDA", _normalize)
     register_kernel("aten::batch_norm_backward_reduce", "CUDA", _sum_gradients)
@@ -59,6 +62,14 @@ def _gather_statistics(
         unbiased = variance * total / (total - 1)
         running_variance.lerp_(unbiased.to(running_variance.dtype), momentum)
     return mean, (variance + eps).rsqrt()
+
+
+@called_by_torch
+def _gather_equal_statistics(batch: Tensor, means: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    """The same for ranks with batches of one size, which is the last argument."""
+    *others, count = arguments
+    counts = means.new_full(means.shape[:1], count)
+    return _gather_statistics(batch, means, *others, counts)  # type: ignore[call-arg]
 
 
 @called_by_torch
