@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import gc
+import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from accel_harness.ci.jobs import every_job, jobs_that_may_fail
+from accel_harness.ci.outside import how_to_supply
 from accel_harness.ci.plan import Expected, read_plan
 from accel_harness.commands.output import say
 from accel_harness.config import schema
@@ -79,6 +81,7 @@ def load_verdict(args: argparse.Namespace) -> tuple[Merged, Verdict]:
     expected = _expectations(args)
     loaded = keep_one_code(_read(args.folders), args.commit)
     merged, verdict = decide(loaded, expected)
+    verdict.problems += how_to_supply(expected.plan or (), verdict.missing_jobs, os.environ)
     if expected.baseline and loaded.checkout:
         for record, node in find_misses(merged, expected.baseline, loaded.checkout):
             name = merged.name(record.package, node)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import shlex
 from pathlib import Path
@@ -12,7 +11,6 @@ import pytest
 
 from accel_harness.config.locate import find_declaration
 from accel_harness.errors import HarnessError
-from accel_harness.plugin import pytest_compat
 
 
 class Options(NamedTuple):
@@ -74,7 +72,6 @@ def add_to(parser: pytest.Parser) -> None:
 def read(config: pytest.Config) -> Options:
     """Read and check the options. Raises HarnessError."""
     given = config.option
-    _check_rootdir(config)
     shard = None
     if given.harness_shard is not None:
         from accel_harness.cases.shard import read_shard
@@ -136,21 +133,6 @@ def is_controller(config: pytest.Config) -> bool:
 def has_unlike_workers(config: pytest.Config) -> bool:
     """Whether this is a controller with a worker that has its own host, Python or environment."""
     return is_controller(config) and any(spec.rpartition("*")[2] != "popen" for spec in config.option.tx)
-
-
-def _check_rootdir(config: pytest.Config) -> None:
-    """pytest looks for its settings before it knows a plugin's options, and takes their values for paths."""
-    if hasattr(config, "workerinput"):
-        return
-    for option, value in itertools.pairwise(typed_arguments(config)):
-        is_our_value = option.startswith("--harness-") and value not in config.option.file_or_dir
-        if is_our_value and value and os.path.exists(config.invocation_params.dir / value):  # noqa: PTH110
-            rootdir, settings = pytest_compat.rootdir_and_settings_file(config)
-            if (rootdir, settings) != (config.rootpath, config.inipath):
-                raise HarnessError(
-                    f"pytest took {value} for a path of tests, and so looked for its settings in "
-                    f"{config.rootpath} and not in {rootdir}; write {option}={value}, with an equals sign"
-                )
 
 
 def _test_folders(config: pytest.Config) -> set[Path]:

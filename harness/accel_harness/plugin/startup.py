@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +22,7 @@ from accel_harness.hardware.machine import Machine
 from accel_harness.hardware.registry import load_backend
 from accel_harness.hardware.whole_process import take_over
 from accel_harness.incidents import Journal
-from accel_harness.plugin import options
+from accel_harness.plugin import options, pytest_compat
 from accel_harness.watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -53,6 +54,21 @@ def prepare_process(config: pytest.Config) -> None:
         # On a GPU, backward runs on threads of torch's own unless it is measured, and nothing sees it there.
         if is_measured and grid.selecting_backend() and grid.config.measure_backward:
             _start_call_log(config)
+
+
+def check_rootdir(config: pytest.Config) -> None:
+    """pytest looks for its settings before it knows a plugin's options, and takes their values for paths."""
+    if hasattr(config, "workerinput"):
+        return
+    for option, value in itertools.pairwise(options.typed_arguments(config)):
+        is_our_value = option.startswith("--harness-") and value not in config.option.file_or_dir
+        if is_our_value and value and os.path.exists(config.invocation_params.dir / value):  # noqa: PTH110
+            rootdir, settings = pytest_compat.rootdir_and_settings_file(config)
+            if (rootdir, settings) != (config.rootpath, config.inipath):
+                raise HarnessError(
+                    f"pytest took {value} for a path of tests, and so looked for its settings in "
+                    f"{config.rootpath} and not in {rootdir}; write {option}={value}, with an equals sign"
+                )
 
 
 def count_named_gpus(config: pytest.Config) -> int | None:

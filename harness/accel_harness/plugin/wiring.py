@@ -47,7 +47,7 @@ from accel_harness.plugin.output.idle_device import IdleDeviceSummary
 from accel_harness.plugin.output.last_failed import LastFailed, has_cached_failures
 from accel_harness.plugin.output.terminal_summary import TerminalSummary
 from accel_harness.plugin.rank import Rank
-from accel_harness.plugin.startup import CALL_LOG, EARLY_HARDWARE, open_journal
+from accel_harness.plugin.startup import CALL_LOG, EARLY_HARDWARE, check_rootdir, open_journal
 from accel_harness.plugin.state import Role, RunState
 from accel_harness.plugin.worker_channels import CHANNEL, CHANNELS
 
@@ -65,6 +65,7 @@ class Collectors(NamedTuple):
 
 def start(config: pytest.Config) -> Collectors:
     """Raises HarnessError for a bad declaration or option."""
+    check_rootdir(config)
     options = config.stash[OPTIONS]
     declaration = load_config(options.declared_in or config.rootpath)
     grid = Grid.build(declaration, options.backends, options.modes)

@@ -10,6 +10,7 @@ from accel_harness.gate.lists import GateList
 from accel_harness.gate.verdict import Verdict
 from accel_harness.records.lines import Outcome
 from accel_harness.records.merge import Merged
+from accel_harness.records.pushed import who_pushed
 from accel_harness.reports import tally, wording
 from accel_harness.reports.pytest_lines import first_and_rest
 from accel_harness.reports.wording import Tone
@@ -129,6 +130,7 @@ def build_report(
     failures = triage.new_failures(merged)
     notices = [*verdict.notices, *verdict.warnings, *coverage.notices, *coverage.shortfalls]
     notices += _notices_of_cases(merged)
+    notices += who_pushed(merged.records)
     baseline = verdict.baseline and _named_like(merged, verdict.baseline)
     apart = None
     tolerated = []

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from accel_harness.ci.jobs import every_job
 from accel_harness.config.declaration import Config
 from accel_harness.plugin.options import typed_arguments
 from accel_harness.records.file_search import find_test_files
@@ -22,6 +23,9 @@ def is_narrowed(config: pytest.Config, declaration: Config) -> bool:
         declared.update(settings.args)
     for suite in declaration.ci.suites.values():
         declared.update(suite)
+    if declaration.ci.suites:  # a job's working directory changes how its suite's paths are written
+        for job in every_job(declaration):
+            declared.update(job.arguments)
 
     typed = typed_arguments(config)
     for word, following in zip(typed, [*typed[1:], ""], strict=False):
