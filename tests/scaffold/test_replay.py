@@ -1,5 +1,7 @@
 """The generated workflow, replayed here with a stand-in torch. Nothing in this file has run on GitHub."""
 
+import re
+import shlex
 import shutil
 import sys
 import textwrap
@@ -10,7 +12,9 @@ from accel_harness.config.declaration import load_config
 from accel_harness.scaffold import workflow
 from support.actions import WORKFLOW, Replay
 from support.codecov import CLI
+from support.declaration import entries
 from support.events import REPO, SCHEDULE, merge_group, pull_request, push
+from support.project import Project
 
 PYPROJECT = """
 [project]
@@ -237,6 +241,65 @@ def test_a_pull_request_that_no_filter_matches_passes_and_says_that_nothing_ran(
     assert "test_one" in pull.log
 
 
+def test_a_pull_request_runs_only_what_its_change_can_reach(origin, tmp_path):
+    origin.write("tests/test_two.py", "import lib\ndef test_two(): assert lib.two() == 2")
+    base = adopt(origin, HARNESS + 'backend.cpu.select = "changed"')
+    pushed = Replay(origin, tmp_path / "push", "push", push())
+    assert passes(pushed), pushed.log
+
+    # With nothing to run, no job starts, and one that did would not get as far as pytest.
+    origin.write("README.md", "Read me.")
+    head = origin.commit()
+    event = pull_request(head=head, base=base)
+    prose = Replay(origin, tmp_path / "prose", "pull_request", event)
+    assert prose.plan() == [], prose.log
+    assert prose.verdict(without=REPORTING), prose.log
+    assert "2 unaffected" in prose.log
+    [entry] = entries(load_config(origin.path), event)
+    assert prose.test(0, entry)
+    assert "nothing is installed or run" in prose.log
+    event = pull_request("full-tests", head=head, base=base, action="labeled")
+    [entry] = Replay(origin, tmp_path / "full", "pull_request", event).plan()
+    assert not entry["selects"]
+
+    origin.write("lib/__init__.py", LIBRARY.replace("return 2", "return 1 + 1"))
+    pull = Replay(origin, tmp_path / "pull", "pull_request", pull_request(head=origin.commit(), base=base))
+    [entry] = pull.plan()
+    shutil.rmtree(pull.caches)  # a later attempt still has the baseline that Plan chose
+    pull.context["github"]["run_attempt"] = 2
+    assert pull.test(0, entry), pull.log
+    assert "1 passed, 1 deselected" in pull.log
+    assert pull.verdict(without=[PATCH, UPLOAD]), pull.log
+    assert "1 unaffected" in pull.log
+
+
+def test_verdict_waits_for_a_job_that_runs_outside(origin, tmp_path):
+    python = "{}.{}".format(*sys.version_info)
+    outside = 'ci.include = { name = "desk", runs-on = "outside" }\nbackend.cpu.forks = true'
+    head = adopt(origin, HARNESS + f'{outside}\nci.python = "{python}"')
+    for name in ("bare", "fork"):
+        origin.git("clone", "-q", "--bare", ".", tmp_path / name)
+    event = pull_request(source="fork/repo", head=head, base=head)
+    pull = Replay(origin, tmp_path / "pull", "pull_request", event, url=tmp_path / "bare")
+    assert run_all(pull) == {f"py{python}-ubuntu-latest-cpu": True}
+
+    # What a fork pushes to itself does not count, nor what one of its jobs uploads.
+    desk = Project(tmp_path / "desk", origin.machine)
+    desk.env = origin.env
+    desk.git("clone", "-q", tmp_path / "fork", ".")
+    desk.nox("-s", "tests-cpu", "push").passed()
+    shutil.copytree(desk.path / "harness-results", pull.artifacts / "records-9-1")
+    assert not pull.verdict(without=REPORTING)
+    assert f"gh run rerun {pull.context['github']['run_id']} --failed" in pull.log
+
+    desk.git("remote", "set-url", "origin", tmp_path / "bare")
+    shutil.rmtree(desk.path / "harness-results")
+    desk.run(*shlex.split(re.search(r"`(nox .*?)`", pull.log)[1])).passed()
+    pull.context["github"]["run_attempt"] = 2
+    assert pull.verdict(without=REPORTING), pull.log
+    assert "desk ran elsewhere, pushed by test <test@example.com>" in pull.log
+
+
 def test_a_pull_request_from_before_the_harness_is_told_to_rebase(origin, tmp_path):
     head = origin.git("rev-parse", "HEAD")
     base = adopt(origin, HARNESS)
@@ -270,6 +333,22 @@ def test_what_a_backend_compiles_is_kept_and_saved_again_only_when_it_has_grown(
     assert len(list((tmp_path / "caches").iterdir())) == 1
     run_step(origin, tmp_path, "newer", entry, build.format("torch-b"))
     assert "<torch-a\ntorch-b>" in run_step(origin, tmp_path, "last", entry, build.format("torch-b"))
+
+
+def test_a_gpu_job_keeps_its_kernels_and_in_a_container_its_downloads(origin, tmp_path):
+    adopt(origin, HARNESS + 'backend.cuda.runs-on = "gpu"\nci.container = "image"')
+    folders = '"$PIP_CACHE_DIR" "$TRITON_CACHE_DIR" "$TORCHINDUCTOR_CACHE_DIR"'
+    use = f'for each in {folders}; do echo -n "<$(ls "$each" 2>/dev/null)>"; mkdir -p "$each/kept"; done'
+    entry = {"gpu": True, "container": {"image": "image"}}
+    origin.env.pop("PIP_CACHE_DIR", None)
+    assert "<><><>" in run_step(origin, tmp_path, "first", entry, use)
+    assert "<kept><kept><kept>" in run_step(origin, tmp_path, "same-machine", entry, use)
+
+    entry |= {"kernel-cache-key": "kernels", "save-kernel-cache": True}
+    run_step(origin, tmp_path, "saves", entry, use)
+    shutil.rmtree(tmp_path / "tools")
+    log = run_step(origin, tmp_path, "new-machine", entry, use + '; echo "<$TORCHINDUCTOR_AUTOGRAD_CACHE>"')
+    assert "<><kept><kept><0>" in log
 
 
 def test_the_download_cache_does_not_change_the_key_of_what_was_compiled(origin, tmp_path):

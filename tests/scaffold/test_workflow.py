@@ -43,6 +43,10 @@ steps = [{ uses = "actions/data@3d3c42e5aac5ba805825da76410c181273ba90b1", with 
 torch = "nightly"
 allow-failure = true
 """
+ELSEWHERE = """
+backend.cpu = { runs-on = "outside", select = "changed" }
+backend.xpu = { runs-on = "gpu--${{ github.run_id }}", launcher = "srun" }
+"""
 # The test jobs of three public libraries' workflows, said as declarations.
 LIBRARIES = {path.stem: path.read_text() for path in Path(__file__).with_name("declarations").iterdir()}
 COOKBOOK = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/cookbook.md").read_text(), re.DOTALL)
@@ -186,6 +190,30 @@ def test_a_job_that_may_fail_is_not_cancelled_before_its_own_limit():
     assert (required, optional > 480) == (60, True)
 
 
+@pytest.mark.parametrize(
+    ("written", "filled", "in_name"),
+    [
+        ('"cirun-gpu--${{ github.run_id }}"', "cirun-gpu--7", "cirun-gpu"),
+        ('["runs-on=${{github.run_id}}/runner={a}"]', "runs-on=7/runner={a}", "runs-on/runner={a}"),
+        (
+            '{ group = "g", labels = ["codebuild-p-${{ github.run_id }}-${{ github.run_attempt }}", "big"] }',
+            {"group": "g", "labels": ["codebuild-p-7-2", "big"]},
+            "g-codebuild-p-big",
+        ),
+    ],
+)
+def test_each_job_fills_in_the_run_that_its_label_names(written, filled, in_name):
+    text = f'backends = ["cpu", "cuda"]\nbackend.cuda.runs-on = {written}\nci.python = ["3.11", "3.12"]'
+    runs_on = generated(text)["jobs"]["test"]["runs-on"]
+    cpu, cuda, _, second = entries(declared(text))
+    github = {"run_id": 7, "run_attempt": 2}
+    found = [evaluate(runs_on, {"matrix": entry, "github": github}) for entry in (cpu, cuda)]
+    assert found == ["ubuntu-latest", filled]
+    assert cuda["name"] == f"py3.11-{in_name}-cuda"
+    assert "run_id" not in cuda["cache-key"] + cuda["kernel-cache-key"]
+    assert (bool(cuda["cache-key"]), bool(second["cache-key"])) == (True, False)  # room for one CUDA build
+
+
 def test_only_an_unedited_workflow_counts_as_drifted(tmp_path):
     config, changed = declared(PLAIN, tmp_path), declared(PLAIN + 'ci.container = "a"', tmp_path)
     assert not workflow.has_drifted(config)
@@ -219,7 +247,8 @@ def test_a_librarys_jobs_take_at_most_25_lines(tmp_path, library, counts):
 
 def test_outside_checkers_accept_the_generated_files(project, tool, actionlint):
     checkers = tool("zizmor==1.33.1", "check-jsonschema==0.40.0")
-    configs = [declared(text, project.path) for text in (PLAIN, FULL)]
+    configs = [declared(text, project.path) for text in (PLAIN, FULL, PLAIN + ELSEWHERE)]
+    configs.append(declared(FULL.replace('"rocm"]', '"rocm", "xpu"]' + ELSEWHERE), project.path))
     configs += [
         parse_config(project.path / "pyproject.toml", recipe) for recipe in (*COOKBOOK, *LIBRARIES.values())
     ]

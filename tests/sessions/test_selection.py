@@ -3,7 +3,8 @@ import pytest
 from accel_harness.ci.axes import MatrixPoint
 from accel_harness.config.declaration import load_config
 from accel_harness.errors import HarnessError
-from accel_harness.sessions.selection import select, variables
+from accel_harness.sessions.selection import as_outside_jobs, select, variables
+from support.declaration import declared
 
 DECLARATION = """
     backends = ["cpu", "sim"]
@@ -55,6 +56,26 @@ def test_the_arguments_select_the_job(config, python, arguments, expected):
 def test_a_record_never_stands_for_another_job(config, backend, arguments, message):
     with pytest.raises(HarnessError, match=message):
         select(config, MatrixPoint(backend, python="3.10"), arguments)
+
+
+@pytest.mark.parametrize(
+    ("backend", "python", "arguments", "will_push", "expected"),
+    [
+        ("cuda", "3.11", [], False, ["py3.11.4-outside-cuda-1of2", "py3.11.4-outside-cuda-2of2"]),
+        ("cuda", "3.12", [], True, []),
+        ("cuda", "3.11", ["-k", "a"], True, []),
+        ("cpu", "3.11", [], False, []),
+        ("cpu", "3.11", ["--harness-baseline=base"], True, ["desk"]),
+    ],
+)
+def test_a_bare_session_stands_for_its_outside_jobs(backend, python, arguments, will_push, expected):
+    config = declared("""
+        backend.cuda.runs-on = "outside"
+        ci = { python = "3.11.4", shards = 2, include = { name = "desk", runs-on = "outside" } }
+    """)
+    axes = MatrixPoint(backend, python=python)
+    found = as_outside_jobs(config, axes, select(config, axes, arguments), will_push=will_push)
+    assert [each.job.name for each in found] == expected
 
 
 def test_a_variable_that_is_set_stays(config):

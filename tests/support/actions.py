@@ -45,6 +45,7 @@ def evaluate(expression, context):
         "cancelled": lambda: False,
         "contains": lambda values, value: value in values,
         "format": str.format,
+        "fromJSON": json.loads,
         "hashFiles": lambda *patterns: context["hash_files"](patterns),
         "true": True,
     }
@@ -84,8 +85,9 @@ class Replay:
     Replays whose folders have the same parent share their caches.
     """
 
-    def __init__(self, origin, folder, event_name, event, *, installs=False, self_hosted=False):
+    def __init__(self, origin, folder, event_name, event, *, installs=False, self_hosted=False, url=None):
         self.origin = origin
+        self.url = url or origin.path  # that the jobs clone
         self.folder = folder
         self.installs = installs
         self.workflow = yaml.safe_load((origin.path / WORKFLOW).read_text())
@@ -152,6 +154,8 @@ class Replay:
             "GITHUB_REPOSITORY": "own/repo",
             "GITHUB_EVENT_PATH": str(self.folder / "event.json"),
             "GITHUB_RUN_ATTEMPT": str(context["github"]["run_attempt"]),
+            "GITHUB_RUN_ID": str(context["github"]["run_id"]),
+            "RUNNER_TOOL_CACHE": str(self.folder.parent / "tools"),
             "GITHUB_WORKSPACE": str(runner.path),
             "RUNNER_TEMP": str(temporary),
         }
@@ -189,7 +193,7 @@ class Replay:
         given = _fill_all(step.get("with", {}), context)
         path = runner.path / given.get("path", "")
         if action == "actions/checkout":
-            runner.git("clone", "-q", self.origin.path, ".")
+            runner.git("clone", "-q", self.url, ".")
             runner.git("checkout", "-q", given["ref"])
         elif action == "actions/upload-artifact":
             self._upload(list(runner.path.glob(given["path"])), self.artifacts / given["name"])

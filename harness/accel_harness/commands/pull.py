@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from accel_harness.ci.outside import outside_jobs
 from accel_harness.commands.output import print_json, say
+from accel_harness.config.declaration import load_config
 from accel_harness.errors import HarnessError, quoted
 from accel_harness.records.checkout import Checkout
-from accel_harness.records.pushed import Remote, pusher_of
+from accel_harness.records.pushed import Remote, delete_records_of, pusher_of
 from accel_harness.text import counted, one_line
 
 
@@ -17,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="where to write them, beside what it holds")
     parser.add_argument("--remote", default="origin", metavar="NAME", help="a git remote (default: origin)")
     parser.add_argument("--commit", default="HEAD", metavar="SHA", help="take the records of this commit")
+    parser.add_argument(
+        "--replace",
+        action="store_true",
+        help="first delete the outside jobs' records from DIR, so that only pushed ones count",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,6 +35,11 @@ def run(args: argparse.Namespace) -> int:
     remote = Remote(checkout, args.remote)
     stored = remote.stored(commit)
     remote.fetch(stored)
+    if args.replace:
+        try:
+            delete_records_of({job.name for job in outside_jobs(load_config(Path.cwd()))}, args.folder)
+        except OSError as error:
+            raise HarnessError(f"cannot delete from {args.folder}: {error}") from None
 
     paths = []
     for each in stored:

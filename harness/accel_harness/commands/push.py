@@ -14,7 +14,7 @@ from accel_harness.errors import HarnessError
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.choice import LeftOut, describe_code
 from accel_harness.records.identity import Code, WorkingTree
-from accel_harness.records.load import describe_left_out, find_records, read_records
+from accel_harness.records.load import describe_left_out, find_records, keep_one_code, read_records
 from accel_harness.records.pushed import Remote, clean_commit, pusher_of
 from accel_harness.records.record import Record
 from accel_harness.scaffold.noxfile import push_session
@@ -33,9 +33,11 @@ def run(args: argparse.Namespace) -> int:
     checkout = Checkout.around(Path.cwd())
     commit = clean_commit(checkout)
     found = read_records(find_records([args.folder]))
-    if found.unreadable:
+    if not found.records:
         raise HarnessError(found.unreadable[0])
     records = _records_of(commit, found.records, checkout)
+    if damaged := keep_one_code(found, commit).not_records:  # less those whose job has run again
+        raise HarnessError("; ".join(damaged.values()))
     jobs = outside_jobs(config)
     _refuse_partial_runs(jobs, records)
 

@@ -6,12 +6,14 @@ Each record is one commit with no parent, which holds the record's files and no 
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
+import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -158,6 +160,18 @@ def clean_commit(checkout: Checkout) -> str:
         advice = "commit or stash them, and run the tests on the commit itself"
         raise HarnessError(f"the checkout has uncommitted changes, such as {dirty[0]}; {advice}")
     return tree.commit
+
+
+def delete_records_of(jobs: Collection[str], folder: Path) -> None:
+    """Delete from a folder these jobs' records, and all that was pulled or looks as if it was."""
+    if (folder / _PULLED_FOLDER).exists():
+        shutil.rmtree(folder / _PULLED_FOLDER)
+    for path in list(folder.rglob(_PUSHER_FILE)):
+        path.unlink()
+    for path in list(folder.rglob(f"*{SUFFIX}")):
+        with contextlib.suppress(HarnessError):  # the gate will name a file that is no record
+            if read_head(path).job in jobs:
+                path.unlink()
 
 
 def pusher_of(record: Path) -> str | None:

@@ -20,11 +20,10 @@ from accel_harness.watchdog import kill_group
 VARIABLE = "HARNESS_LAUNCHER"
 
 _SECONDS_TO_CANCEL = 60
-# Sends SIGTERM to a process group when its stdin closes, which happens however nox ends.
+# Reads a process group's id, and sends it SIGTERM when stdin closes, which happens however nox ends.
 _CANCELLER = """
 import os, signal, sys
-sys.stdin.read()
-getattr(os, "killpg", os.kill)(int(sys.argv[1]), signal.SIGTERM)
+getattr(os, "killpg", os.kill)(int(sys.stdin.read()), signal.SIGTERM)
 """
 
 
@@ -54,32 +53,32 @@ def launch(session: nox.Session, command: Sequence[str], variables: Mapping[str,
     session.log(shlex.join(command))
     before = set(results.glob("*.jsonl"))
     env = {name: value for name, value in environment_for(session, variables).items() if value is not None}
-    try:
-        process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
-    except OSError as error:
-        raise HarnessError(f"cannot run the launcher {command[0]}: {error.strerror}") from None
-    _wait_or_cancel(session, process)
-    if process.returncode:
-        session.warn(f"{command[0]} ended with status {process.returncode}")
-        raise nox.command.CommandFailed(f"Returned code {process.returncode}")
+    if status := _run_or_cancel(session, command, env):
+        session.warn(f"{command[0]} ended with status {status}")
+        raise nox.command.CommandFailed(f"Returned code {status}")
     if not set(results.glob("*.jsonl")) - before:
         advice = "it must wait for the tests, and run them where this folder has the same path"
         raise HarnessError(f"the launcher {command[0]} has ended, and {results} has no new record; {advice}")
 
 
-def _wait_or_cancel(session: nox.Session, process: subprocess.Popen[bytes]) -> None:
-    command = [sys.executable, "-ISc", _CANCELLER, str(process.pid)]
+def _run_or_cancel(session: nox.Session, command: Sequence[str], env: Mapping[str, str]) -> int:
     with subprocess.Popen(
-        command,
+        [sys.executable, "-ISc", _CANCELLER],
         stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        bufsize=0,
+        start_new_session=True,  # out of reach of a signal to nox's process group
     ) as canceller:
+        assert canceller.stdin is not None
         try:
+            process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, start_new_session=True)
+        except OSError as error:
+            raise HarnessError(f"cannot run the launcher {command[0]}: {error.strerror}") from None
+        try:
+            canceller.stdin.write(b"%d" % process.pid)
             process.wait()
         except KeyboardInterrupt:
-            canceller.communicate()
+            canceller.stdin.close()
             try:
                 process.wait(_SECONDS_TO_CANCEL)
             except subprocess.TimeoutExpired:
@@ -87,3 +86,4 @@ def _wait_or_cancel(session: nox.Session, process: subprocess.Popen[bytes]) -> N
                 session.warn("The launcher ignored SIGTERM and was killed. Its job may still be running.")
             raise
         canceller.kill()
+    return process.returncode

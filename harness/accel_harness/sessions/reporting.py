@@ -49,10 +49,6 @@ def run_upload(session: nox.Session, results: Path, arguments: list[str]) -> Non
 
 def run_push(session: nox.Session, results: Path, arguments: list[str]) -> None:
     """Hand in the records, also after a failure, so that Verdict shows it."""
-    if nox_compat.wants_install_only(session):
-        return
-    if missing := why_records_are_missing(results):
-        session.error(f"nothing was pushed: {missing}")
     if not _harness(session, "push", str(results), *arguments):
         session.error("`harness push` failed; see above")
 

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from accel_harness.ci.axes import MatrixPoint, settings_for
-from accel_harness.ci.jobs import Job, find_job, is_excluded
-from accel_harness.ci.outside import outside_jobs
+from accel_harness.ci.jobs import Job, every_job, find_job, is_excluded
 from accel_harness.config.ci_table import NAMED_TORCH, torch_release
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION, JobSettings
@@ -48,14 +47,19 @@ def select(config: Config, axes: MatrixPoint, arguments: Sequence[str]) -> Sessi
     return SessionJob(job.torch, job.settings, for_pytest, True, job if is_as_planned else None, baseline)
 
 
-def as_outside_jobs(config: Config, axes: MatrixPoint, selected: SessionJob) -> list[SessionJob]:
-    """The outside jobs that a session with no arguments stands for: those with its Python and its torch."""
-    if selected.arguments:
+def as_outside_jobs(
+    config: Config, axes: MatrixPoint, selected: SessionJob, *, will_push: bool
+) -> list[SessionJob]:
+    """The outside jobs that a session with no arguments stands for: those with its Python and its torch.
+
+    Where the backend has jobs in the workflow too, it stands for them only beside `push`.
+    """
+    jobs = [job for job in every_job(config) if (job.backend, job.package) == (axes.backend, axes.package)]
+    if selected.arguments or not (will_push or all(job.runner.is_outside for job in jobs)):
         return []
     found = []
-    for job in outside_jobs(config):
-        is_alike = (job.backend, job.package, job.torch) == (axes.backend, axes.package, selected.torch)
-        if is_alike and _has_python(job, axes):
+    for job in jobs:
+        if job.runner.is_outside and job.torch == selected.torch and _has_python(job, axes):
             found.append(SessionJob(job.torch, job.settings, job.arguments, True, job, selected.baseline))
     return found
 

@@ -82,8 +82,9 @@ class _TestSession:
         package = Path(os.path.relpath(self._folder, config.root)).as_posix()
         axes = MatrixPoint(self._backend.name, package, self._python.version)
         selected = selection.select(config, axes, self._session.posargs)
-        outside = selection.as_outside_jobs(config, axes, selected)
-        if nox_compat.is_any_selected(self._session, PUSH_TAG):
+        will_push = nox_compat.is_any_selected(self._session, PUSH_TAG)
+        outside = selection.as_outside_jobs(config, axes, selected, will_push=will_push)
+        if will_push:
             self._check_before_push(axes, is_planned=bool(outside) or selected.is_named)
         return outside or [selected]
 
