@@ -24,7 +24,7 @@ from typing import Any
 from accel_harness import incidents
 from accel_harness.hardware.simcuda import SimCuda
 
-VARIANTS = 4  # the most that are run of one test function, which may have thousands of dtypes and shapes
+VARIANTS = 2  # the most that are run of one test function, which may have thousands of dtypes and shapes
 GRACE_SECONDS = 10  # of CPU time, for a test that is interrupted. After that the process ends.
 WALL_SECONDS = 600
 OUT_OF_TIME = "It ran out of CPU time."

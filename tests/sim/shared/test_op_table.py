@@ -90,7 +90,7 @@ def test_a_misspelt_op_in_a_table_or_a_rule_stops_the_start(file, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "file"), [("2.13.0+cpu", "2.13"), ("2.10.0", "2.11"), ("3.0.0.dev1", "2.14")]
+    ("version", "file"), [("2.13.0+cpu", "2.13"), ("2.10.0", "2.11"), ("3.0.0.dev1", "2.16")]
 )
 def test_a_torch_with_no_derived_file_takes_the_one_before_it_or_else_the_oldest(version, file):
     assert rows.derived_file(rows.release_of(version)).stem == file
