@@ -64,6 +64,8 @@ def write_runs(history, where, runs, codes):
             run.backend,
             " ".join(describe(case, what) for case, what in run.outcomes.items()),
             end=run.end,
+            id=run.id,
+            chose_by=[run.chose_by.id] if run.chose_by else (),
             folder=machine,
             host=machine,
             job=run.job.name,
@@ -92,7 +94,11 @@ def tell(history, verdict):
     lines.append(str({name: value for name, value in vars(history).items() if not isinstance(value, list)}))
     for run in (*(history.baseline or ()), *history.runs):
         cases = " ".join(describe(case, what) for case, what in run.outcomes.items() if what != "harness")
-        facts = [value for name, value in vars(run).items() if name not in ("job", "clock", "outcomes")]
+        facts = [
+            value
+            for name, value in vars(run).items()
+            if name not in ("job", "clock", "outcomes", "chose_by", "id")
+        ]
         lines.append(f"{run.job.name} {facts}: {cases}")
     return "\n".join(lines)
 

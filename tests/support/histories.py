@@ -16,6 +16,7 @@ KINDS = {
 }
 MATRICES = ("cpu", "cpu sim", "cpu cuda", "cpu simcuda", "cpu simcuda", "cpu simcuda cuda", "cpu sim cuda")
 MATRICES += ("cuda", "sim", "simcuda")
+PASSES = ("passed", "used", "unused")
 THIS_CODE = ("head", "committed since")  # the second ran before its changes were committed
 OTHER_CODE = ("older commit", "unknown commit", "before an edit")
 IN_THE_SOURCE = ("kept", "more")  # the tests that the files in git define. "doomed" and "removed" are not
@@ -61,6 +62,8 @@ class Run:
     outcomes: dict[Case, str] = field(default_factory=dict)  # of each collected case, in the words of `Runs`
     end: int | str = 0
     fate: str = "kept"  # or lost, copied, cut (in its last line) or emptied
+    id: str = ""
+    chose_by: "Run | None" = None  # the run of the baseline that answers for its unaffected cases
 
 
 @dataclass
@@ -69,7 +72,7 @@ class History:
     packages: tuple[str, ...]
     jobs: list[Job]
     runs: list[Run]  # in the order in which they really happened
-    baseline: list[Run] | None  # one whole run of each job, on earlier code
+    baseline: list[Run] | None  # what the gate is given: whole runs of the jobs, on earlier code
     has_plan: bool
     strict: bool
     require_cuda: bool
@@ -83,6 +86,7 @@ def make_history(seed):
     where = dice.choice(["laptop", "laptop", "no git", "ci"])
     cases, jobs = _make_cases(dice, packages), _make_jobs(dice, packages)
     baseline = _make_baseline(dice, cases, jobs) if dice.random() < 0.4 else None
+    to_choose_by = {run.job: run for run in baseline} if baseline and dice.random() < 0.6 else {}
     todo = [job for job in jobs if dice.random() > trouble] or jobs[:1]
     if len(packages) > 1 and dice.random() < 0.1:
         todo = [job for job in todo if job.package == todo[0].package]
@@ -95,10 +99,17 @@ def make_history(seed):
             # A first round goes wrong more often, which gives the reruns something to mend.
             rate = trouble * 3 if round_number == 0 else trouble
             runs.append(_make_run(dice, rate, where, job, attempt, cases, packages))
+            if job in to_choose_by and dice.random() < 0.8:
+                _leave_out_unaffected(dice, rate, runs[-1], to_choose_by[job])
         todo = [job for job in rerunnable if dice.random() < 0.7]
         if where == "no git" and dice.random() < 0.5:
             cases = [case for case in cases if case.test != "doomed"]
     has_plan, strict, require_cuda = (dice.random() < chance for chance in (0.5, 0.4, 0.15))
+    if to_choose_by and dice.random() < 0.25:
+        partial = [run for run in baseline if dice.random() < 0.7]
+        baseline = dice.choice(
+            [None, partial or None, _make_baseline(dice, cases, jobs)]
+        )  # the last is another
     return History(where, packages, jobs, runs, baseline, has_plan, strict, require_cuda)
 
 
@@ -140,9 +151,20 @@ def _make_baseline(dice, cases, jobs):
     runs = []
     for job in jobs:
         run = Run(job, job.backend, job.package, job.python, job.torch, "older commit", 1, 0, None, None)
+        run.id = f"{dice.getrandbits(64):016x}"
         _choose_outcomes(dice, 0.03, run, _select(run, cases))
         runs.append(run)
     return runs
+
+
+def _leave_out_unaffected(dice, rate, run, earlier):
+    """Now and then it leaves out a test that it should not, as one of another Python's baseline would."""
+    share = dice.choice([0.5, 1])
+    for case, what in run.outcomes.items():
+        has_passed = earlier.outcomes.get(case) in PASSES or dice.random() < rate
+        if what in PASSES and has_passed and dice.random() < share:
+            run.outcomes[case] = "unaffected"
+            run.chose_by = earlier
 
 
 def _make_run(dice, rate, where, job, attempt, cases, packages):
@@ -165,6 +187,7 @@ def _make_run(dice, rate, where, job, attempt, cases, packages):
         keyword=sometimes(["kept", "more", "typo"], None, 2),
         fate=sometimes(["lost", "copied", "cut", "emptied"], "kept"),
     )
+    run.id = f"{dice.getrandbits(64):016x}"
     selected = _select(run, cases)
     _choose_outcomes(dice, rate, run, selected)
     _choose_end(dice, rate, run, selected)

@@ -6,7 +6,7 @@ that each ran, and replays them one by one. The gate has only the files, with th
 
 from collections import defaultdict
 
-from support.histories import FILES, GPUS, IN_THE_SOURCE, THIS_CODE
+from support.histories import FILES, GPUS, IN_THE_SOURCE, PASSES, THIS_CODE
 
 EXECUTED = {"passed", "used", "unused", "failed", "xfailed"}
 FAILED = {"failed", "error"}
@@ -27,6 +27,12 @@ def why_red(history):
         if _is_owed(run, [later for later in runs[number + 1 :] if later in counted], counted, history):
             return "broken run"
     known = replay(counted)
+    if any(what == "unaffected" and not _is_backed(run, case, history) for run, case, what in known):
+        return "unaffected, and not in the baseline"
+    known = [
+        (run, case, run.chose_by.outcomes[case] if what == "unaffected" else what)
+        for run, case, what in known
+    ]
     results = [(run, case, what) for run, case, what in known if what not in DESELECTED]
     if any(what in FAILED | UNFINISHED for _, _, what in results):
         return "failure"
@@ -43,6 +49,19 @@ def why_red(history):
         or _why_the_baseline_fails(history, counted, known)
         or (None if any(what in EXECUTED for _, _, what in results) else "nothing executed")
     )
+
+
+def _is_backed(run, case, history):
+    """Whether the gate's baseline has the very pass that a run went by, and no failure of its like."""
+    alike = [
+        earlier
+        for earlier in history.baseline or ()
+        if (earlier.backend, earlier.python, earlier.torch) == (run.backend, run.python, run.torch)
+        and not earlier.job.may_fail
+    ]
+    if any(earlier.outcomes.get(case) in FAILED | UNFINISHED for earlier in alike):
+        return False
+    return run.chose_by in alike and run.chose_by.outcomes.get(case) in PASSES
 
 
 def replay(runs):
@@ -77,7 +96,9 @@ def _clears(run, earlier, case, before):
     now = run.outcomes.get(case)
     if now is None:  # so it has been deleted, if the run looked for it
         return _is_whole(run) and run.end != 3 and run.file in (None, case.file)
-    if now in DESELECTED or before in DESELECTED:
+    if before == "unaffected":
+        return now not in DESELECTED | {"unfinished"}
+    if now in DESELECTED | {"unaffected"} or before in DESELECTED:
         return False
     if before not in FAILED | UNFINISHED:
         return True

@@ -18,6 +18,7 @@ from accel_harness.gate.expectations import Expectations
 from accel_harness.gate.verdict import decide
 from accel_harness.hardware.facts import Detection, Reason
 from accel_harness.records.lines import (
+    BaselineLine,
     CaseLine,
     CollectLine,
     Deselection,
@@ -103,8 +104,11 @@ class Runs:
         self.folder = folder
         self._count = 0
 
-    def run(self, backend, cases, *, end=None, hardware=None, folder="", **head):
-        """`end` is an exit status, "killed" or "crashed". Other keywords are fields of the head."""
+    def run(self, backend, cases, *, end=None, hardware=None, folder="", chose_by=(), **head):
+        """`end` is an exit status, "killed" or "crashed". `chose_by` holds the ids of its baseline's records.
+
+        Other keywords are fields of the head.
+        """
         self._count += 1
         defaults = {
             "id": f"{self._count * 0x9E3779B97F4B % 16**12:012x}",  # in no order
@@ -122,6 +126,8 @@ class Runs:
         described = [each.rpartition("=")[::2] for each in cases.split()]
         lines = [line for node, what in described for line in _lines(node, what, head.home)]
         lines.sort(key=lambda line: isinstance(line, ResultLine))
+        if chose_by:
+            lines.insert(0, BaselineLine(tuple(chose_by)))
         if hardware:
             found = {
                 name: Detection(reason=Reason(why, why) if why else None) for name, why in hardware.items()
@@ -175,7 +181,7 @@ def _lines(node, what, home):
     backend = backends[0] if backends and home not in backends else home
     what, _, never_runs = what.partition("+")
     never_runs = NeverRuns(never_runs) if never_runs else None
-    if what in ("user", "harness", "shard"):
+    if what in ("user", "harness", "shard", "unaffected"):
         return [CaseLine(node, backends, deselected=Deselection(what), never_runs=never_runs)]
     lines = [CaseLine(node, backends, never_runs=never_runs)]
     if what.startswith("no:"):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from accel_harness.records.lines import BAD, RANK, Outcome
 from accel_harness.records.merge import Merged
 from accel_harness.records.record import Record, Result
-from accel_harness.records.reruns import has_same_versions
+from accel_harness.records.reruns import has_same_versions, shows_deleted
 from accel_harness.text import counted
 
 
@@ -38,14 +38,12 @@ def add_unaffected(merged: Merged, baseline: Merged | None) -> list[str]:
 
 def _still_unaffected(record: Record, merged: Merged) -> list[str]:
     """Those that still exist, and of which no later run of the job has something newer to say."""
-    if not record.unaffected:
-        return []
-    newer: set[str] = set()
+    cases = merged.packages[record.package]
+    nodes = [node for node in record.unaffected if node in cases]
     for later in merged.reruns[record]:
-        newer.update(later.results, later.unaffected)
-    return [
-        node for node in record.unaffected if node not in newer and node in merged.packages[record.package]
-    ]
+        newer = {*later.results, *later.unaffected}
+        nodes = [node for node in nodes if node not in newer and not shows_deleted(node, later, record)]
+    return nodes
 
 
 def _pass_in(baseline: Merged | None, record: Record, node: str) -> Result | None:
