@@ -79,9 +79,15 @@ def is_gating(args: argparse.Namespace) -> bool:
 def load_verdict(args: argparse.Namespace) -> tuple[Merged, Verdict]:
     """Read, merge and judge the records. It prints no notice: the verdict holds them all."""
     expected = _expectations(args)
-    loaded = keep_one_code(_read(args.folders), args.commit)
+    plan = expected.plan or ()
+    try:
+        found = _read(args.folders)
+    except HarnessError:  # there is no record at all, as when every job runs outside the workflow
+        say(*how_to_supply(plan, [job.name for job in plan], os.environ))
+        raise
+    loaded = keep_one_code(found, args.commit)
     merged, verdict = decide(loaded, expected)
-    verdict.problems += how_to_supply(expected.plan or (), verdict.missing_jobs, os.environ)
+    verdict.problems += how_to_supply(plan, verdict.missing_jobs, os.environ)
     if expected.baseline and loaded.checkout:
         for record, node in find_misses(merged, expected.baseline, loaded.checkout):
             name = merged.name(record.package, node)
