@@ -19,14 +19,14 @@ def assert_shown(console, output):
         assert line.startswith("$ ") or line in output
 
 
-def test_the_first_example(project):
+def test_the_example_that_takes_a_device(project):
     project.declare('backends = ["cpu", "cuda"]')
-    project.write("test_ops.py", readme_blocks("python")[0])
-    assert_shown(readme_blocks("console")[0], project.pytest().passed().out)
+    project.write("test_ops.py", readme_blocks("python")[1])
+    assert_shown(readme_blocks("console")[3], project.pytest().passed().out)
 
 
 def test_the_skipped_test_finds_its_bug_on_simcuda(project):
-    project.write("test_flip.py", readme_blocks("python")[1])
+    project.write("test_flip.py", readme_blocks("python")[0])
     without = project.pytest(env={"CUDA_VISIBLE_DEVICES": "-1"}).passed()
     simulated = project.pytest("--harness-backends=simcuda")
     assert (without.closing_line, simulated.closing_line) == ("1 skipped", "1 failed")
