@@ -39,7 +39,7 @@ def test_what_is_seen_at_collection(outer, number):
 
 
 def test_the_rootdir_that_pytest_chooses(pytestconfig):
-    assert pytest_compat.rootdir_and_settings_file(pytestconfig) == (
+    assert pytest_compat.rootdir_and_settings_file(pytestconfig, [__file__]) == (
         pytestconfig.rootpath,
         pytestconfig.inipath,
     )

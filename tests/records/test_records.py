@@ -43,8 +43,15 @@ def test_a_stored_record_of_format_1_opens_whole(project):
 
 
 def test_stored_records_of_a_simulated_job_open_whole(project):
-    report = project.harness("report", STORED.with_name("format-1-simcuda"), "--json", "--html=page.html").json
-    assert report["counts"] == dict.fromkeys(report["counts"], 0) | {"passed": 3, "failed": 1, "xfailed": 1, "skipped": 2}
+    report = project.harness(
+        "report", STORED.with_name("format-1-simcuda"), "--json", "--html=page.html"
+    ).json
+    assert report["counts"] == dict.fromkeys(report["counts"], 0) | {
+        "passed": 3,
+        "failed": 1,
+        "xfailed": 1,
+        "skipped": 2,
+    }
     assert report["backends"]["simcuda"] == {"executed": 4, "used_device": 2, "at_limit": 1}
     assert (report["at_limit"], report["problems"]) == (["test_it.py::test_limit"], [])
     assert report["causes"][0]["command"] == "pytest test_it.py::test_fails --harness-backends simcuda"

@@ -123,6 +123,12 @@ def typed_arguments(config: pytest.Config) -> list[str]:
     return [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, config.invocation_params.args)]
 
 
+def typed_paths(config: pytest.Config) -> list[str]:
+    """Those of `typed_arguments` that are paths of tests. Under `--help`, pytest has not parsed any."""
+    typed = set(typed_arguments(config))
+    return [path for path in map(str, getattr(config.option, "file_or_dir", ())) if path in typed]
+
+
 def is_controller(config: pytest.Config) -> bool:
     """Whether this process hands the tests to xdist workers, and so collects nothing itself."""
     if hasattr(config, "workerinput"):

@@ -50,12 +50,11 @@ def parameters(item: pytest.Item) -> dict[str, object]:
     return callspec.params if callspec else {}
 
 
-def rootdir_and_settings_file(config: pytest.Config) -> tuple[Path, Path | None]:
-    """What pytest would have chosen, had it known from the start which of its arguments are paths."""
-    typed = set(map(str, config.invocation_params.args))
+def rootdir_and_settings_file(config: pytest.Config, paths: list[str]) -> tuple[Path, Path | None]:
+    """What pytest would have chosen, had it known from the start that only these arguments are paths."""
     arguments: dict[str, Any] = {
         "inifile": config.option.inifilename,
-        "args": [path for path in map(str, config.option.file_or_dir) if path in typed],
+        "args": paths,
         "rootdir_cmd_arg": config.option.rootdir or None,
         "invocation_dir": config.invocation_params.dir,
     }

@@ -60,10 +60,11 @@ def check_rootdir(config: pytest.Config) -> None:
     """pytest looks for its settings before it knows a plugin's options, and takes their values for paths."""
     if hasattr(config, "workerinput"):
         return
+    paths = options.typed_paths(config)
     for option, value in itertools.pairwise(options.typed_arguments(config)):
-        is_our_value = option.startswith("--harness-") and value not in config.option.file_or_dir
+        is_our_value = option.startswith("--harness-") and value not in paths
         if is_our_value and value and os.path.exists(config.invocation_params.dir / value):  # noqa: PTH110
-            rootdir, settings = pytest_compat.rootdir_and_settings_file(config)
+            rootdir, settings = pytest_compat.rootdir_and_settings_file(config, paths)
             if (rootdir, settings) != (config.rootpath, config.inipath):
                 raise HarnessError(
                     f"pytest took {value} for a path of tests, and so looked for its settings in "

@@ -11,7 +11,7 @@ import pytest
 
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION
-from accel_harness.plugin.options import typed_arguments
+from accel_harness.plugin.options import typed_arguments, typed_paths
 from accel_harness.plugin.output.last_failed import has_cached_failures
 from accel_harness.plugin.output.rerun_options import options_to_repeat
 from accel_harness.records.checkout import Checkout
@@ -43,9 +43,9 @@ class CommandLine:
         self._env = dict(os.environ)
         self.redactor = Redactor(declaration)
         self.redactor.learn_variables(self._env)
-        paths = list(map(str, config.option.file_or_dir))
-        self.redactor.mask_options(config.getini("addopts"), paths)
-        self._typed = self.redactor.mask_options(typed_arguments(config), paths)
+        self._paths = typed_paths(config)
+        self.redactor.mask_options(config.getini("addopts"), self._paths)
+        self._typed = self.redactor.mask_options(typed_arguments(config), self._paths)
 
     def selection(self) -> Selection:
         """The paths that pytest collects in full, and the options that narrow or change what it runs."""
@@ -70,7 +70,7 @@ class CommandLine:
         config = self._config
         start = config.invocation_params.dir
         folder = checkout.relative(start)
-        options = options_to_repeat(self._typed, list(map(str, config.option.file_or_dir)))
+        options = options_to_repeat(self._typed, self._paths)
         if folder is None:
             start, folder = config.rootpath, checkout.relative(config.rootpath)
         if config.option.rootdir and config.rootpath != start:

@@ -9,7 +9,7 @@ import pytest
 
 from accel_harness.ci.jobs import every_job
 from accel_harness.config.declaration import Config
-from accel_harness.plugin.options import typed_arguments
+from accel_harness.plugin.options import typed_arguments, typed_paths
 from accel_harness.records.file_search import find_test_files
 
 _NARROWING_OPTIONS = ("-k", "-m", "--deselect", "--ignore", "--lf", "--last-failed", "--sw", "--stepwise")
@@ -34,7 +34,7 @@ def is_narrowed(config: pytest.Config, declaration: Config) -> bool:
         if word.startswith(_NARROWING_OPTIONS) and not is_declared:
             return True
 
-    paths = [str(path) for path in config.option.file_or_dir if str(path) in typed]
+    paths = typed_paths(config)
     if declared.issuperset(paths):
         return False
     return not _cover_the_suite(config, paths)
