@@ -124,3 +124,9 @@ def test_an_event_that_would_have_no_test_job_is_named_beforehand(remarks_on, te
 def test_a_setting_that_will_not_do_what_it_says(remarks_on, text, warning):
     [found] = remarks_on(text)
     assert warning in found
+
+
+@pytest.mark.parametrize(("when", "warns"), [("label:gpu", True), ("push", False)])
+def test_selection_needs_a_push_to_choose_by(when, warns):
+    config = declared(f'backend.cuda = {{ runs-on = "gpu", select = "changed", when = "{when}" }}')
+    assert any("pull requests have no baseline" in remark for remark in remarks(config)) == warns

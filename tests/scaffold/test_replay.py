@@ -339,7 +339,7 @@ def test_a_gpu_job_keeps_its_kernels_and_in_a_container_its_downloads(origin, tm
     adopt(origin, HARNESS + 'backend.cuda.runs-on = "gpu"\nci.container = "image"')
     folders = '"$PIP_CACHE_DIR" "$TRITON_CACHE_DIR" "$TORCHINDUCTOR_CACHE_DIR"'
     use = f'for each in {folders}; do echo -n "<$(ls "$each" 2>/dev/null)>"; mkdir -p "$each/kept"; done'
-    entry = {"gpu": True, "container": {"image": "image"}}
+    entry = {"container": {"image": "image"}}
     origin.env.pop("PIP_CACHE_DIR", None)
     assert "<><><>" in run_step(origin, tmp_path, "first", entry, use)
     assert "<kept><kept><kept>" in run_step(origin, tmp_path, "same-machine", entry, use)
@@ -347,8 +347,7 @@ def test_a_gpu_job_keeps_its_kernels_and_in_a_container_its_downloads(origin, tm
     entry |= {"kernel-cache-key": "kernels", "save-kernel-cache": True}
     run_step(origin, tmp_path, "saves", entry, use)
     shutil.rmtree(tmp_path / "tools")
-    log = run_step(origin, tmp_path, "new-machine", entry, use + '; echo "<$TORCHINDUCTOR_AUTOGRAD_CACHE>"')
-    assert "<><kept><kept><0>" in log
+    assert "<><kept><kept>" in run_step(origin, tmp_path, "new-machine", entry, use)
 
 
 def test_the_download_cache_does_not_change_the_key_of_what_was_compiled(origin, tmp_path):

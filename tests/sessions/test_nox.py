@@ -113,6 +113,7 @@ def test_job_settings_apply_and_a_pass_on_another_torch_hides_no_failure(faked):
     source = """
         import os, torch.version
         def test_a(): assert os.path.exists("test_it.py") and torch.version.__version__ == os.environ["NEWEST"]
+        def test_no_stale_backward(): assert os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] == "0"
         def test_slow(): assert False
     """
     faked.tests(source, "tests/test_it.py")
@@ -120,11 +121,24 @@ def test_job_settings_apply_and_a_pass_on_another_torch_hides_no_failure(faked):
     assert without_venvs(faked, "-s", "tests-cpu").status == 1
     faked.machine.install_torch(version="2.13.0")
     ran = without_venvs(faked, "-s", "tests-cpu", "report")
-    assert "1 passed, 1 deselected" in ran.out
+    assert "2 passed, 1 deselected" in ran.out
     ran.refused(1, "`harness report` failed")
     assert "sys.path" not in ran.text
     python = "{}.{}".format(*sys.version_info)
     assert job_names(faked) == [f"tests-cpu-py{python}-torch2.13", f"tests-cpu-py{python}-torch2.6"]
+
+
+def test_beside_push_a_run_that_could_not_count_is_refused_at_once(faked):
+    own = "import nox\n@nox.session(python=False)\ndef push(session): print('PUBLISHED')\n"
+    faked.write("noxfile.py", own + NOXFILE)
+    faked.declare('backends = "cpu"\nci = { runs-on = "outside", python = "3.99" }')
+    faked.commit()
+    [job] = faked.harness("matrix", "--json").json["include"]
+    assert job["command"].startswith("nox -s tests-cpu harness-push ")
+    sessions = ("-x", "-s", "tests-cpu", "harness-push")
+    without_venvs(faked, *sessions).refused(1, "none of the jobs that Verdict waits for", "python 3.99")
+    faked.tests("")
+    without_venvs(faked, *sessions).refused(1, "uncommitted changes, such as test_it.py")
 
 
 def test_a_session_that_fails_before_it_writes_a_record_fails_the_report(faked):

@@ -35,6 +35,7 @@ def remarks(config: Config, event: WorkflowEvent | None = None) -> list[str]:
         *_missing_paths(config, jobs),
         *_missing_filter_paths(config),
         *_time_limits(config, jobs),
+        *_selection_without_baseline(config, jobs),
         *_undeclared_backends(config),
         *_idle_selectors(config, matrix, included),
     ]
@@ -120,6 +121,15 @@ def _time_limits(config: Config, jobs: Sequence[Job]) -> Iterator[str]:
     if any(is_standard(job.runner) and job.settings.timeout_minutes > _LONGEST_HOSTED_JOB for job in jobs):
         cause = f"GitHub's own runners cancel a job after {_LONGEST_HOSTED_JOB} minutes"
         yield f"warning: {config.place('ci')}: {cause}, whatever `timeout-minutes` says"
+
+
+def _selection_without_baseline(config: Config, jobs: Sequence[Job]) -> Iterator[str]:
+    push = WorkflowEvent(pushed=True, pushed_to_default=True)
+    for name, table in config.backend.items():
+        own = [job for job in jobs if job.backend == name]
+        if table.select == "changed" and own and all(why_deferred(config, job, push) for job in own):
+            cause = f"no push runs {name}, so pull requests have no baseline and run every test"
+            yield f"warning: {config.place(f'backend.{name}.select')}: {cause}; add default-branch to `when`"
 
 
 def _undeclared_backends(config: Config) -> Iterator[str]:

@@ -86,7 +86,8 @@ class Remote:
         [name] = [name for name in files if name.endswith(SUFFIX)]
         if target.exists():
             return target / name
-        pusher = self._git("log", "-1", "--no-show-signature", "--format=%cn <%ce>", stored.object_id, "--")
+        revision = f"{stored.object_id}^{{commit}}"
+        pusher = self._git("log", "-1", "--no-show-signature", "--format=%cn <%ce>", revision, "--")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as temporary:
             unpacked = Path(temporary, "record")

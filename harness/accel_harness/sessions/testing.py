@@ -38,6 +38,8 @@ from accel_harness.sessions.source import coverage_options
 from accel_harness.sessions.torch_builds import wanted_versions
 
 _DURATIONS = "harness-durations"
+# The key of that cache does not hold a custom op's backward, so a test could pass on an earlier commit's.
+_AUTOGRAD_CACHE = "TORCHINDUCTOR_AUTOGRAD_CACHE"
 
 
 def run_tests(session: nox.Session, config: Config, backend_name: str, folder: Path, results: Path) -> None:
@@ -125,6 +127,7 @@ class _TestSession:
             session.log("Skipping pytest, as --install-only is set.")
             return
 
+        variables.setdefault(_AUTOGRAD_CACHE, os.environ.get(_AUTOGRAD_CACHE, "0"))
         options = self._options(project, python, baseline)
         command = [str(python.path), "-m", "pytest", *options, *selected.settings.args, *selected.arguments]
         session.chdir(working_directory)

@@ -57,7 +57,6 @@ def matrix_entries(
                 "save-cache": may_save and cache_key not in keys_taken,
                 "build-cache-key": build_key,
                 "save-build-cache": may_save and build_key not in keys_taken,
-                "gpu": compiles_kernels(job),
                 "kernel-cache-key": _kernel_cache_key(job),
                 "save-kernel-cache": may_save_kernels and bool(_kernel_cache_key(job)),
             }
