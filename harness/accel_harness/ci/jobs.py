@@ -44,7 +44,9 @@ class Job:
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        """What a test job's command passes to pytest."""
+        """What its command passes to pytest."""
+        if self.backend is None:
+            return ()
         words = shlex.split(self.command)
         return tuple(words[words.index("--") + 1 :])
 

@@ -95,7 +95,9 @@ class _TestSession:
             clean_commit(Checkout.around(self._config.root))
         except HarnessError as error:
             self._session.error(str(error))
-        for job in () if is_planned else outside_jobs(self._config):
+        if is_planned:
+            return
+        for job in outside_jobs(self._config):
             if (job.backend, job.package) == (axes.backend, axes.package):
                 cause = f"this run, on Python {axes.python}, would be none of the jobs that Verdict waits for"
                 self._session.error(f"{cause}; one of those is `{job.command}`")
