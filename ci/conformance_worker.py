@@ -54,14 +54,15 @@ def supply_removed_helpers() -> None:
     vars(common_nn).setdefault("new_module_tests", common_nn.get_new_module_tests())
 
 
-def mend_linalg_class(module: ModuleType) -> None:
-    """Its set-up calls `super(self.__class__, self)`, which recurses since generated classes inherit it."""
-    generated = getattr(module, "TestLinalgCUDA", None)
-    for base in getattr(generated, "__mro__", ())[1:]:
-        if base.__name__ == "TestLinalg":
-            for name in ("setUp", "tearDown"):
-                setattr(generated, name, vars(base)[name])
-                delattr(base, name)
+def mend_set_ups(module: ModuleType) -> None:
+    """Two classes call `super(self.__class__, self)`, which recurses since generated classes inherit them."""
+    for class_name in ("TestLinalg", "TestMatmulCuda"):
+        generated = getattr(module, f"{class_name}CUDA", None)
+        for base in getattr(generated, "__mro__", ())[1:]:
+            if base.__name__ == class_name:
+                for name in ("setUp", "tearDown"):
+                    setattr(generated, name, vars(base)[name])
+                    delattr(base, name)
 
 
 def cuda_tests(module: ModuleType) -> list[tuple[type, str]]:
@@ -136,7 +137,7 @@ def main(folder: Path, file: str, results_path: Path, pattern: str, seconds: flo
     except Exception:
         traceback.print_exc()
         return CANNOT_IMPORT
-    mend_linalg_class(module)
+    mend_set_ups(module)
     journal.take()
 
     done = read_results(results_path)

@@ -12,6 +12,9 @@ from accel_harness.incidents import Kind
 from accel_harness.sim import cuda_startup
 from support.incidents import noted
 
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="torch 2.16 has no TorchScript"
+)
 _values = itertools.count(1)
 
 

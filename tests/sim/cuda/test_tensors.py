@@ -266,6 +266,7 @@ def test_sparse_gradients():
     assert (embedding.weight != before).any(1).tolist() == [False, True, False, False]
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.16", reason="torch then copies a simulated tensor at once")
 def test_a_lazy_clone_shares_memory_until_one_side_is_written():
     before = torch.cuda.memory_allocated()
     x = torch.ones(128, device="cuda")

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils.checkpoint import checkpoint
 
 from accel_harness import requires
+from support.cuda_rules import needs_torchscript
 
 pytestmark = requires(backend="cuda")
 
@@ -177,7 +178,7 @@ def saved_script(module, x):
 @pytest.mark.parametrize(
     "convert",
     [
-        saved_script,
+        pytest.param(saved_script, marks=needs_torchscript),
         lambda module, x: torch.compile(module, fullgraph=True),
         lambda module, x: torch.export.export(module, (x,)).module(),
     ],

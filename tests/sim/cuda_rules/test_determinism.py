@@ -51,6 +51,8 @@ NONDETERMINISTIC = {
 }
 if torch.__version__ >= "2.16":
     del NONDETERMINISTIC["ctc_loss_backward_gpu"], NONDETERMINISTIC["median CUDA with indices output"]
+    del NONDETERMINISTIC["upsample_bicubic2d_backward_out_cuda"]
+    del NONDETERMINISTIC["upsample_bilinear2d_backward_out_cuda"]
 DETERMINISTIC = {
     "global average": lambda x: F.adaptive_avg_pool2d(x, 1),
     "max_pool2d": lambda x: F.max_pool2d(x, 2),

@@ -100,7 +100,7 @@ def test_storages(device):
 def test_save_and_load_keep_sharing(zipped, device):
     x, file = torch.arange(4.0, device=device), io.BytesIO()
     torch.save([x, x[2:]], file, _use_new_zipfile_serialization=zipped)
-    whole, part = torch.load(io.BytesIO(file.getvalue()))
+    whole, part = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     part.zero_()
     assert (whole.device, whole.tolist()) == (device, [0.0, 1.0, 0.0, 0.0])
     assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu")[0].is_cpu

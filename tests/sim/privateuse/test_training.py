@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from accel_harness import requires
+from support.cuda_rules import needs_torchscript
 
 pytestmark = [
     requires(backend=["sim", "cuda"]),
@@ -234,6 +235,7 @@ def test_compiled_code_trains_across_a_graph_break(device):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@needs_torchscript
 @pytest.mark.parametrize("how", ["trace", "script"])
 def test_torchscript(how, device):
     class Net(nn.Module):

@@ -17,8 +17,22 @@ _SVD_DRIVERS = ("gesvd", "gesvdj", "gesvda")
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each."""
     cuda.intercept(overloads_of("linalg_lstsq"), _least_squares)
+    cuda.intercept(overloads_of("cholesky_inverse"), _cholesky_inverse, failing=True)
     cuda.intercept(overloads_of("_linalg_svd"), _svd_with_any_driver, failing=True)
     cuda.intercept(overloads_of("linalg_lu", "linalg_lu_factor_ex"), _lu, failing=True)
+
+
+def _cholesky_inverse(call: Call, proceed: Proceed) -> Any:
+    """CUDA solves two triangular systems, which divide by a zero on the diagonal where LAPACK raises."""
+    try:
+        return proceed(call)
+    except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
+        factor = call.argument("self")
+    identity = torch.eye(factor.size(-1), dtype=factor.dtype, device=factor.device).expand_as(factor)
+    inverse = torch.cholesky_solve(identity, factor, call.argument("upper"))
+    if call.has("out"):
+        return call.argument("out").resize_(inverse.shape).copy_(inverse)
+    return inverse
 
 
 def _least_squares(call: Call, proceed: Proceed) -> Any:
@@ -65,6 +79,7 @@ def _lu(call: Call, proceed: Proceed) -> Any:
         return proceed(call)
     matrix = call.argument("A")
     packed = _eliminate(matrix)
+    packed = packed.masked_fill(packed.isnan(), 0)  # as torch does with what cuSOLVER gives
     rank = min(matrix.shape[-2:])
     results = proceed(call.replacing(pivot=True))
     if call.op.base_name == "linalg_lu":

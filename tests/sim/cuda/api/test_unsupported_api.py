@@ -15,6 +15,7 @@ from accel_harness.incidents import Journal, Kind
 from accel_harness.sim.cuda.api import unsupported_api
 from accel_harness.sim.cuda.cuda_options import VARIABLE
 from accel_harness.sim.facts import rows
+from support.cuda_rules import needs_torchscript
 from support.incidents import meets_limit, noted
 
 pytestmark = requires(backend="simcuda")
@@ -47,12 +48,18 @@ def quantize(x):
         ),
         (lambda x: torch.cuda.tunable.get_validators(), "cannot call"),
         (lambda x: torch.cuda.memory._cuda_releasePool(0, (0, 1)), "cannot call"),
-        (lambda x: torch.jit.script(quantize)(x), "quantized tensors"),
     ],
 )
 def test_what_needs_a_real_gpu_is_a_limit(call, limit):
     with meets_limit(limit):
         call(ones(2, 2))
+
+
+@needs_torchscript
+@pytest.mark.filterwarnings("ignore")
+def test_a_limit_inside_torchscript_is_noted():
+    with meets_limit("quantized tensors"):
+        torch.jit.script(quantize)(ones(2))
 
 
 @pytest.mark.skipif(not hasattr(torch.accelerator, "Graph"), reason="this torch has no such class")

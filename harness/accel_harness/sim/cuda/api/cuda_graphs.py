@@ -116,7 +116,7 @@ class GraphBase:
     _keep_graph = False
     _has_graph_exec = True  # a recording needs no instantiating
 
-    def __new__(cls, keep_graph: bool = False) -> Any:
+    def __new__(cls, keep_graph: bool = False, num_rng_states: int | None = None) -> Any:
         """An empty graph."""
         return super().__new__(cls)
 
@@ -178,6 +178,10 @@ class GraphBase:
 
     def register_generator_state(self, generator: torch.Generator) -> None:
         """A replay draws from whatever generator was recorded, so none needs registering."""
+
+    def _get_rng_state_buffers(self) -> list[Tensor]:
+        """From 2.16, torch asks for the memory in which a graph keeps generators' states. There is none."""
+        return []
 
     def enable_debug_mode(self) -> None:
         """There is nothing more to keep."""

@@ -14,7 +14,7 @@ from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.facts import rows
 from accel_harness.sim.shared.patch_torch import patch
-from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch
+from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch, torch_cuda
 
 __tracebackhide__ = True
 
@@ -72,10 +72,9 @@ def _replace_cuda_functions() -> None:
         actions.update(dict.fromkeys(names.split(), action))
     for name in cuda_functions():
         function = unsupported(actions.get(name, f"call torch._C.{name}"))
-        placeholder = getattr(C, name, None)
-        if isinstance(placeholder, type):  # a CPU build has these, and torch's modules have imported them
-            placeholder.__new__ = function  # type: ignore[method-assign]
         setattr(C, name, function)
+        if hasattr(torch_cuda.memory, name):  # this module has imported some of them
+            setattr(torch_cuda.memory, name, function)
 
 
 @called_by_torch

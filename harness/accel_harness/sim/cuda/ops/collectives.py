@@ -62,6 +62,7 @@ def install(cuda: SimulatedCuda) -> None:
     group = _group_class(timeout)
     for module in ("torch.distributed", "torch.distributed.distributed_c10d", "torch._C._distributed_c10d"):
         patch(module, ProcessGroupNCCL=group)
+    patch("torch.distributed.distributed_c10d", ProcessGroupNCCL2=group)
 
 
 def _taking_twins(cuda: SimulatedCuda, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -88,7 +89,9 @@ def _group_class(default_timeout: timedelta) -> type:
                 self.config = SimpleNamespace()
                 self._timeout = default_timeout
 
-        def __init__(self, store: object, rank: int, size: int, options: Options | None = None) -> None:
+        def __init__(
+            self, store: object, rank: int, size: int, options: Options | None = None, device: object = None
+        ) -> None:
             super().__init__(store, rank, size, options._timeout if options else default_timeout)
 
     return ProcessGroupNCCL

@@ -22,6 +22,7 @@ def install(cuda: SimulatedCuda) -> None:
     backward = ["aten::_softmax_backward_data", "aten::_log_softmax_backward_data"]
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
+    cuda.intercept(["aten::_addmm_activation", "aten::_addmm_activation.out"], _gelu_by_tanh, flag="use_gelu")
     cuda.intercept(["aten::record_stream"], _record_stream)
     cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
@@ -34,6 +35,14 @@ def _softmax_to_float(call: Call, proceed: Proceed) -> Any:
 def _softmax_backward_to_half(call: Call, proceed: Proceed) -> Any:
     gradient = proceed(call.replacing(input_dtype=call.argument("grad_output").dtype))
     return gradient.to(call.argument("input_dtype"))
+
+
+def _gelu_by_tanh(call: Call, proceed: Proceed) -> Any:
+    """cuBLAS has only the approximation."""
+    product = torch.addmm(
+        *call.args, **{name: call.kwargs[name] for name in call.kwargs if name != "use_gelu"}
+    )
+    return torch.ops.aten.gelu_(product, approximate="tanh")
 
 
 def _pinned_copy(call: Call, proceed: Proceed) -> Any:
