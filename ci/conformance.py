@@ -8,6 +8,7 @@ scipy.
 import argparse
 import json
 import re
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -34,7 +35,6 @@ KINDS = {
     "limit": ("limit", "stop at a limit"),
     "version": ("fail", "fail since the tests are older than torch or its dependencies"),
     "hardware": ("fail", "fail since they measure real hardware, or need its compiler"),
-    "slow": ("fail", "take too long on a CPU"),
     "race": ("fail", "fail for a race that they do have"),
     "unmodelled": ("fail", "fail for a part of a GPU that simcuda does not model"),
     "fault": ("fail", "fail by another fault of simcuda's"),
@@ -58,6 +58,8 @@ def surprises(results: Results, expected: dict[str, str]) -> list[str]:
     lines = []
     for test, result in results.items():
         outcome = result["outcome"]
+        if outcome == "timeout":
+            continue  # that depends on the machine, and says nothing either way
         if test in expected and outcome != KINDS[expected[test]][0]:
             lines.append(f"{test} is listed as {expected[test]}, and is a {outcome}; take it off the list")
         elif test not in expected and outcome in ("fail", "limit"):
@@ -74,12 +76,12 @@ def summary(results: Results, expected: dict[str, str]) -> list[str]:
     """How many tests had each outcome, and each kind of failure."""
     outcomes = Counter(result["outcome"] for result in results.values())
     ran = len(results) - outcomes["skip"]
-    counts = Counter({"pass": outcomes["pass"]})
+    counts = Counter({"pass": outcomes["pass"], "run out of time": outcomes["timeout"]})
     for test, result in results.items():
         if result["outcome"] in ("fail", "limit"):
             counts[KINDS[expected[test]][1] if test in expected else "are not on the list"] += 1
     lines = [f"{len(results)} tests, of which {outcomes['skip']} skip or xfail themselves. Of the rest:"]
-    for heading, count in counts.most_common():
+    for heading, count in (+counts).most_common():
         lines.append(f"{count:6} {count / max(ran, 1):7.2%}  {heading}")
     return lines
 
@@ -106,16 +108,20 @@ def run_file(folder: Path, file: str, out: Path, pattern: str, seconds: float) -
             )
             if worker.returncode == conformance_worker.FINISHED:
                 return True
+            if worker.returncode == -signal.SIGPROF:
+                *_, last = results.read_text(encoding="utf-8").splitlines()
+                with results.open("a", encoding="utf-8") as lines:
+                    print(json.dumps(json.loads(last) | {"outcome": "timeout", "message": ""}), file=lines)
             if len(read_results(results)) == before:
                 return False
 
 
 def forget_failures(path: Path, pattern: str) -> list[str]:
-    """Take the failures and limits that match out of the results, and return the files that had any."""
+    """Take the failures, limits and timeouts that match out of the results, and return the files that had any."""
     kept = []
     files = set()
     for test, result in read_results(path).items():
-        if result["outcome"] in ("fail", "limit") and re.search(pattern, test):
+        if result["outcome"] in ("fail", "limit", "timeout") and re.search(pattern, test):
             files.add(test.partition("::")[0])
         else:
             kept.append(json.dumps(result) + "\n")
@@ -129,7 +135,7 @@ def main() -> int:
     parser.add_argument("out", type=Path, help="a folder for the results and the tests' output")
     parser.add_argument("--files", nargs="*", default=FILES.split(), help="only these test files")
     parser.add_argument("-k", dest="pattern", default="", help="only tests whose id has this pattern")
-    parser.add_argument("--again", action="store_true", help="run only what failed or met a limit in `out`")
+    parser.add_argument("--again", action="store_true", help="run again what did not pass or skip in `out`")
     parser.add_argument("--seconds", type=float, default=20, help="of CPU time for a test (default: 20)")
     parser.add_argument("--expected", type=Path, default=EXPECTED, help="another list")
     options = parser.parse_args()

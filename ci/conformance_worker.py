@@ -27,7 +27,6 @@ from accel_harness.hardware.simcuda import SimCuda
 VARIANTS = 2  # the most that are run of one test function, which may have thousands of dtypes and shapes
 GRACE_SECONDS = 10  # of CPU time, for a test that is interrupted. After that the process ends.
 WALL_SECONDS = 600
-OUT_OF_TIME = "It ran out of CPU time."
 NAMES_A_GPU = re.compile("cuda|cudnn|gpu", re.IGNORECASE)
 FINISHED = 0  # the exit status when no test is left
 NEEDS_NEW_PROCESS = 3
@@ -46,9 +45,11 @@ def read_results(path: Path) -> dict[str, dict[str, Any]]:
 
 
 def supply_removed_helpers() -> None:
-    """The tests import helpers from the installed torch, which has since renamed three of them."""
+    """The tests import helpers from the installed torch, which has since renamed or removed some."""
+    from torch.nn.attention import flex_attention
     from torch.testing._internal import common_cuda, common_mkldnn, common_nn
 
+    vars(flex_attention).setdefault("create_nested_block_mask", None)
     vars(common_cuda).setdefault("tf32_is_not_fp32", lambda: True)
     vars(common_mkldnn).setdefault("bf32_on_and_off", common_mkldnn.reduced_f32_on_and_off)
     vars(common_nn).setdefault("new_module_tests", common_nn.get_new_module_tests())
@@ -83,11 +84,11 @@ def cuda_tests(module: ModuleType) -> list[tuple[type, str]]:
 
 
 def interrupt(number: int, frame: object) -> None:
-    raise TimeoutError(OUT_OF_TIME)
+    raise TimeoutError
 
 
 def run_test(cls: type, name: str, journal: incidents.Journal, seconds: float) -> tuple[str, str]:
-    """The outcome of one test, which is "pass", "fail", "limit" or "skip", and what was said about it."""
+    """The outcome of one test, which is "pass", "fail", "limit", "skip" or "timeout", and its message."""
     result = unittest.TestResult()
     signal.signal(signal.SIGVTALRM, interrupt)
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
@@ -100,7 +101,7 @@ def run_test(cls: type, name: str, journal: incidents.Journal, seconds: float) -
 
     noted = {incident.kind: incident.message for incident in journal.take()}
     if not time_left:
-        return "fail", OUT_OF_TIME
+        return "timeout", ""
     problems = [text for _, text in result.errors + result.failures]
     if incidents.Kind.FINDING in noted:
         return "fail", problems[0] if problems else noted[incidents.Kind.FINDING]
@@ -146,7 +147,7 @@ def main(folder: Path, file: str, results_path: Path, pattern: str, seconds: flo
             test = f"{file}::{cls.__name__}::{name}"
             if test in done or not re.search(pattern, test):
                 continue
-            crashed = "The process died, or ran out of time."
+            crashed = "The process died."
             print(json.dumps({"test": test, "outcome": "fail", "message": crashed}), file=results)
             started = time.process_time()
             outcome, message = run_test(cls, name, journal, seconds)

@@ -103,7 +103,7 @@ def test_save_and_load_keep_sharing(zipped, device):
     whole, part = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     part.zero_()
     assert (whole.device, whole.tolist()) == (device, [0.0, 1.0, 0.0, 0.0])
-    assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu")[0].is_cpu
+    assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=False)[0].is_cpu
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

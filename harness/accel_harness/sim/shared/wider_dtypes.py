@@ -83,7 +83,9 @@ def compute_wider(
     for slot in written:
         for original, copy in zip(tree_leaves(given.get(slot)), tree_leaves(widened.get(slot)), strict=True):
             if copy is not original:
-                original.resize_(copy.shape).copy_(copy)
+                if original.layout is torch.strided:
+                    original.resize_(copy.shape)
+                original.copy_(copy)
             originals[id(copy)] = original
 
     def narrow(result: Tensor) -> Any:
