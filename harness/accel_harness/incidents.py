@@ -18,6 +18,11 @@ from pathlib import Path
 
 JOURNAL_VARIABLE = "HARNESS_INCIDENTS"
 
+_USUALLY_HANDLED = (
+    *(AttributeError, ImportError, LookupError, NotImplementedError, OSError),
+    *(GeneratorExit, StopIteration),
+)
+
 # Read once, since a test may clear the environment.
 _journal_path = os.environ.get(JOURNAL_VARIABLE)
 
@@ -64,8 +69,13 @@ def record(kind: Kind, message: str = "") -> None:
 
 
 def is_failure(error: BaseException | None) -> bool:
-    """Whether a pending error is an assertion or one of torch's, and has come up into the code under test."""
-    if type(error) not in (AssertionError, RuntimeError) or error is None or error.__traceback__ is None:
+    """Whether a pending error has come up into the code under test, and is of a kind that fails a test.
+
+    Python does not tell `finally` from `except`, so the kinds that programs handle as a rule are left out.
+    """
+    if error is None or error.__traceback__ is None or isinstance(error, _USUALLY_HANDLED):
+        return False
+    if type(error).__name__ in ("Unsupported", "Skipped", "SkipTest", "XFailed"):
         return False
     module = error.__traceback__.tb_frame.f_globals.get("__name__", "")
     return module.partition(".")[0] not in ("torch", "accel_harness")

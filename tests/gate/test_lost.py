@@ -9,7 +9,7 @@ from support.records import Runs, listed
 SOURCE = """
 import unittest
 def a(): pass
-def b(): pass
+def b(): ">>> 1"
 if False:
     def hidden(): pass
 class Derived(Base): pass
@@ -54,6 +54,9 @@ def lost(runs, tmp_path):
         ("b=passed", "b{cuda}=harness", None),
         ("deleted=passed gone.py::a=passed u.py::deleted=passed", "", None),
         ("hidden=passed", "", "hidden"),
+        ("t.py::Derived::inherited=passed", "", "Derived::inherited"),
+        ("t.py::Derived::inherited=passed", "t.py::Derived::other=passed", None),
+        ("u.py::u.a=passed u.py::u.deleted=passed u.py::u.b=passed", "", "u.py::u.b"),
         ("u.py::a=passed u.py::Derived::inherited=passed", "", "u.py::Derived::inherited u.py::a"),
         ("u.py::a=passed", "u.py=skipped", "u.py::a"),
         ("u.py::a=passed", "u.py=error", None),

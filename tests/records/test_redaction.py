@@ -13,13 +13,29 @@ def redactor(tmp_path):
     return Redactor(Config(tmp_path))
 
 
-@pytest.mark.parametrize("name", ["HF_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "--api-key", "GH_PAT"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "HF_TOKEN",
+        "PGPASSWORD",
+        "AWS_SECRET_ACCESS_KEY",
+        "--api-key",
+        "GH_PAT",
+        "OPENAI_API_KEY_2",
+        "HF_TOKENS",
+        "NGROK_AUTHTOKEN",
+        "DB_PASS",
+        "MYSQL_PWD",
+        "--accessToken",
+    ],
+)
 def test_secret_names(name):
     assert is_secret_name(name)
 
 
 @pytest.mark.parametrize(
-    "name", ["TOKENIZERS_PARALLELISM", "HF_TOKEN_PATH", "SSH_AUTH_SOCK", "MY_CACHE_KEY", "PATH"]
+    "name",
+    ["TOKENIZERS_PARALLELISM", "HF_TOKEN_PATH", "SSH_AUTH_SOCK", "MY_CACHE_KEY", "PATH", "PWD", "OLDPWD"],
 )
 def test_harmless_names(name):
     assert not is_secret_name(name)

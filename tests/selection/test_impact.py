@@ -14,14 +14,19 @@ FILES = {
     "guide.md": "",
     "docs/logo.png": "",
     "weights.bin": "",
+    "examples/a.yaml": "",
+    "plugin.py": "",
     "script.py": "print(1)",
     "unused.py": "A = 1",
     "conftest.py": """
         import pytest, lib
+        pytest_plugins = ["plugin"]
         @pytest.fixture(scope="session")
-        def model(): return lib.build()
+        def other(): pass
+        @pytest.fixture(scope="session")
+        def model(request): return lib.build(), request.getfixturevalue("other")
     """,
-    "lib/__init__.py": "from .ops import *\nfrom .state import remembered, tabled, lazy\nfrom .layers import Sub as Layer",
+    "lib/__init__.py": "from .ops import *\nfrom .state import remembered, tabled, lazy, wrapped\nfrom .layers import Sub as Layer",
     "lib/prompt.md": "",
     "lib/ops.py": """
         import math
@@ -60,9 +65,12 @@ FILES = {
             value = None
             def get(self):
                 if self.value is None:
-                    self.value = weights()
+                    self.fill()
                 return self.value
+            def fill(self): self.value = weights()
         lazy = Lazy()
+        def unwrapped(): return "unwrapped"
+        wrapped = functools.lru_cache(None)(unwrapped)
     """,
     "lib/layers.py": """
         class Base:
@@ -70,6 +78,7 @@ FILES = {
         class Sub(Base):
             width = 1
     """,
+    "lib/cli.py": "if __name__ == '__main__':\n    print(1)",
     "lib/late.py": "def compute(): return 1\nVALUE = compute()",
     "test_ops.py": """
         import pytest, subprocess, sys, threading
@@ -91,9 +100,17 @@ FILES = {
             for name in ["sc" + "ale"]: getattr(lib, name)
         def test_guide(): open("guide.md").close()
         def test_late(): import lib.late
+        def test_examples(): __import__("glob").glob("examples/*.yaml")
+        def test_main(): __import__("runpy").run_module("lib.cli", run_name="__main__")
+        class Common:
+            def test_inherited(self): pass
+        class TestDerived(Common):
+            def test_own(self): pass
         def test_skips(): pytest.skip()
         def test_profiles():
+            before = sys.getprofile()
             sys.setprofile(None)
+            sys.setprofile(before)
     """,
     "test_state.py": """
         import pytest, lib
@@ -103,6 +120,8 @@ FILES = {
         def test_second_cache(): lib.remembered()
         def test_first_table(): lib.tabled()
         def test_second_table(): lib.tabled()
+        def test_first_wrapped(): lib.wrapped()
+        def test_second_wrapped(): lib.wrapped()
         def test_first_lazy(): lib.lazy.get()
         def test_second_lazy(): lib.lazy.get()
     """,
@@ -112,6 +131,7 @@ ANY_PYTHON = "child"
 ANY_FUNCTION = f"{ANY_PYTHON} compiled kernel"
 ANY_NAME = f"{ANY_FUNCTION} by_name"
 STATE_TESTS = "parameters[1] first_cache second_cache first_table second_table first_lazy second_lazy"
+STATE_TESTS += " first_wrapped second_wrapped"
 
 
 @pytest.fixture(scope="module")
@@ -166,6 +186,22 @@ def select(recorded, folder, name, old, new):
         ("lib/state.py", '"weights"', "0", f"{ANY_NAME} first_lazy second_lazy"),
         ("lib/layers.py", "width = 1", "width = 2", f"{ANY_NAME} layer"),
         ("lib/layers.py", "width = 1", "width = 1\n    def forward(self): pass", f"{ANY_NAME} layer"),
+        ("lib/state.py", '"unwrapped"', "0", f"{ANY_NAME} first_wrapped second_wrapped"),
+        ("lib/cli.py", "1", "2", f"{ANY_PYTHON} main"),
+        ("lib/late.py", "def", "from os import nothing\ndef", f"{ANY_PYTHON} late"),
+        ("examples/a.yaml", "", "more", "examples"),
+        (
+            "test_ops.py",
+            "def test_own",
+            "def test_inherited(self): pass\n    def test_own",
+            f"{ANY_PYTHON} inherited",
+        ),
+        (
+            "test_state.py",
+            "import pytest,",
+            "from lib import add\nimport pytest,",
+            f"{ANY_PYTHON} {STATE_TESTS}",
+        ),
         ("lib/new.py", None, "def new(): pass", ANY_NAME),
         ("test_ops.py", "add(1, 2)", "add(1, 3)", f"{ANY_PYTHON} add"),
         ("test_ops.py", "def test_add", "def test_new(): pass\ndef test_add", ANY_PYTHON),
@@ -198,6 +234,7 @@ def test_a_change_selects(recorded, tmp_path, name, old, new, selected):
         ("lib/prompt.md", "", "1", "prompt.md changed"),
         ("lib/kernel.cu", None, "", "kernel.cu changed"),
         ("pyproject.toml", "", "# more\n", "pyproject.toml changed"),
+        ("plugin.py", "", "A = 1", "plugin.py changed"),
         ("conftest.py", "build()", "build() or 1", "conftest.py changed"),
         ("lib/ops.py", "FACTOR = 2", "FACTOR = 2\nmath.pi = 3", "module-level code changed in lib/ops.py"),
         ("lib/ops.py", "def never_called", "@register\ndef never_called", "module-level code"),

@@ -1,5 +1,7 @@
 """A pull request that runs only what it can reach, through real pytest runs and the real commands."""
 
+import zipfile
+
 import pytest
 
 from accel_harness.records.checkout import Checkout
@@ -114,3 +116,23 @@ def test_a_project_that_does_not_ask_for_it_pays_nothing(ci):  # noqa: F811
     )
     ci.project.run(*command).passed()
     assert not list(ci.project.path.glob("out/*.reach"))
+
+
+def test_what_torch_compiles_by_itself_and_an_id_with_a_secret(project):
+    project.declare('backends = "cpu"\nbackend.cpu.select = "changed"')
+    project.write("lib.py", "def up(x): return x + 1\ndef down(x): return x - 1")
+    project.tests("""
+        import os, torch, lib
+        def test_cond(): torch.cond(torch.tensor(True), lib.up, lib.down, (torch.ones(1),))
+        @pytest.mark.parametrize("token", [os.environ["HF_TOKEN"]])
+        def test_secret(token): pass
+        def test_other(): pass
+    """)
+    project.commit()
+    project.pytest("--cov=lib", "--harness-out=out", env={"HF_TOKEN": "made-up-token"}).passed()
+    project.write("lib.py", "def up(x): return x + 2\ndef down(x): return x - 1")
+    assert project.harness("select", "out", "--backend=cpu", "--json").json["unaffected"] == [
+        "test_it.py::test_other"
+    ]
+    [path] = project.path.glob("out/*.reach")
+    assert b"made-up-token" not in zipfile.ZipFile(path).read("reach.json")

@@ -116,7 +116,11 @@ class LostTests:
                 return False  # its function has other parameters now
         runs = [record for record in self._merged.records if record.package == package]
         if any(run.collected_from(file_of(node)) for run in runs):
-            return self._source.defines(package, node)
+            its_class = function_of(node).rpartition("::")[0]
+            is_class_empty = not any(run.collected_from(its_class) for run in runs)
+            return self._source.defines(package, node) or (
+                is_class_empty and self._source.may_inherit(package, node)
+            )
         if self._source.is_unknown:
             return any(not enclosing_nodes(node).isdisjoint(run.uncollected) for run in runs)
         return self._source.may_define(package, node)

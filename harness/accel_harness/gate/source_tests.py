@@ -33,9 +33,18 @@ class SourceTests:
         if definitions is None:
             return False
         names = _names_in(node)
-        if not file_of(node).endswith(".py") or not names or "." in names[0]:
+        if not file_of(node).endswith(".py") or not names:
             return True
+        if "." in names[0]:  # a doctest, such as `package.module.Class.method`
+            owners = [each for path, each in definitions.items() if names[0].endswith(f".{'.'.join(path)}")]
+            return any(">>>" in (ast.get_docstring(owner) or "") for owner in owners)
         return any(path[-1] in names for path in definitions)
+
+    def may_inherit(self, package: str, node: str) -> bool:
+        """Whether its class is still there, and has a base that could give it tests."""
+        owner = (self._definitions(package, file_of(node)) or {}).get(_names_in(node)[:-1])
+        bases = owner.bases if isinstance(owner, ast.ClassDef) else []
+        return any(not ast.unparse(base).endswith("TestCase") for base in bases)
 
     def is_skipped(self, package: str, node: str) -> bool:
         """Whether it or its class has `@unittest.skip`, which at run time looks just like `skipIf`."""

@@ -10,9 +10,12 @@ from accel_harness.config.declaration import Config
 
 MASK = "***"
 
-_SECRET_WORDS = {"apikey", "auth", "authorization", "credential", "credentials", "pat", "token", "webhook"}
-_SECRET_PARTS = ("passphrase", "passwd", "password", "secret")  # also inside a word, as in PGPASSWORD
-_HARMLESS_KEYS = {"cache", "primary", "public", "sort"}  # the words that may come before "key"
+# The words of a name are compared without a plural's "s".
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_WORDS = {"apikey", "auth", "authorization", "credential", "pat", "webhook"}
+_SECRET_ENDINGS = ("passphrase", "passwd", "password", "secret", "token")  # as in PGPASSWORD
+_SECRET_AFTER_A_WORD = {"key", "pas", "pwd"}  # PWD alone is a folder
+_HARMLESS_BEFORE = {"cache", "config", "primary", "public", "sort"}
 _POINTERS = {"dir", "file", "path", "sock"}  # such a name holds the place of a secret, and not the secret
 _SHORTEST = 6  # masking a value such as "true" would garble every text, and protect nothing
 _SHORTEST_DECLARED = 3
@@ -60,11 +63,11 @@ class Redactor:
             name, has_value, value = word.partition("=")
             if name == "--override-ini" and has_value:
                 masked.append(f"{name}={self.mask_options([value])[0]}")
-            elif has_value and is_secret_name(name.removeprefix("-o")) and not value.isdecimal():
+            elif has_value and is_secret_name(name.removeprefix("-o")) and not _is_a_count(value):
                 self._learn(value, _SHORTEST)
                 masked.append(f"{name}={MASK}")
             elif _takes_a_secret(previous) and not (
-                word.startswith("-") or word.isdecimal() or word in paths
+                word.startswith("-") or _is_a_count(word) or word in paths
             ):
                 self._learn(word, _SHORTEST)
                 masked.append(MASK)
@@ -114,16 +117,24 @@ class Redactor:
 
 def is_secret_name(name: str) -> bool:
     """Whether a variable or an option is named like one for a secret, as HF_TOKEN and --api-key are."""
-    words = re.findall(r"[a-z0-9]+", name.lower())
+    words = [word.lower().removesuffix("s") for word in _WORD.findall(name)]
     if not words or words[-1] in _POINTERS:
         return False
-    if words[-1] == "key" and len(words) > 1:
-        return words[-2] not in _HARMLESS_KEYS
-    return any(word in _SECRET_WORDS or word.endswith(_SECRET_PARTS) for word in words)
+    for before, word in zip(["", *words], words, strict=False):
+        if word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS):
+            return True
+        if word in _SECRET_AFTER_A_WORD and before and before not in _HARMLESS_BEFORE:
+            return True
+    return False
 
 
 def _takes_a_secret(option: str) -> bool:
     return option.startswith("--") and "=" not in option and is_secret_name(option)
+
+
+def _is_a_count(value: str) -> bool:
+    """As in `--max-tokens 512`."""
+    return value.isdecimal() and len(value) < _SHORTEST
 
 
 def _long_lines(value: str) -> Iterable[str]:

@@ -14,7 +14,7 @@ from accel_harness.records.identity import WorkingTree
 from accel_harness.records.lines import MALFORMED, Head, Outcome
 from accel_harness.records.load import find_records, read_records
 from accel_harness.records.merge import Merged, merge
-from accel_harness.records.node_ids import file_of
+from accel_harness.records.node_ids import file_of, function_of
 from accel_harness.records.record import Record
 from accel_harness.records.reruns import has_same_versions
 from accel_harness.selection.impact import EverythingAffected, Impact
@@ -54,6 +54,8 @@ class Process:
         impact = self.impact
         file = self._prefix + file_of(node)
         if why := self._of_group(self.reach.tests[node]) or impact.test_files.get(file):
+            return why
+        if impact.new_tests and (why := impact.new_tests.get(function_of(node).rpartition("::")[2])):
             return why
         if impact.changed_python and node in self._with_children:
             return f"{impact.changed_python} changed, and it runs another process"

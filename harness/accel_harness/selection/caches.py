@@ -6,6 +6,7 @@ What such a function computes is reached by only the first test that asks for it
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
 
@@ -22,22 +23,45 @@ class Caches:
     def __init__(self, source: bytes) -> None:
         self._modules: set[str] = set()
         self._functions: dict[int, FunctionNode] = {}
+        self._owners: dict[FunctionNode, ast.AST] = {}  # the class of each method
+        self._wrapped_as: dict[str, set[str]] = {}  # by the name of the function in `a = cache(b)`
+        self._tested_in = functools.cache(lambda owner: _tested_names(list(ast.walk(owner))))
         pending: list[ast.AST] = [ast.parse(source)]
         while pending:
-            node = pending.pop()
-            if isinstance(node, ast.Import):
-                self._modules.update(alias.asname or alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, FunctionNode):
-                self._functions[first_line(node)] = node
-            pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+            parent = pending.pop()
+            for node in ast.iter_child_nodes(parent):
+                if not isinstance(node, ast.expr):
+                    self._note(node, parent)
+                    pending.append(node)
 
     def kept_by(self, line: int) -> set[str]:
         """The names under which the function that starts on this line keeps its results, if it does."""
         function = self._functions.get(line)
-        return _kept_by(function, self._modules) if function else set()
+        if function is None:
+            return set()
+        tested = self._tested_in(self._owners.get(function, function))
+        return _kept_by(function, self._modules, tested) | self._wrapped_as.get(function.name, set())
+
+    def _note(self, node: ast.AST, parent: ast.AST) -> None:
+        if isinstance(node, ast.Import):
+            self._modules.update(alias.asname or alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, FunctionNode):
+            self._functions[first_line(node)] = node
+            if isinstance(parent, ast.ClassDef):
+                self._owners[node] = parent
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):
+            wrapped = [name for name in map(_last_name, node.value.args) if name]
+            if wrapped and _CACHING_DECORATOR.search(ast.unparse(node.value.func)):
+                self._wrapped_as.setdefault(wrapped[0], set()).update(
+                    filter(None, map(_last_name, node.targets))
+                )
 
 
-def _kept_by(function: FunctionNode, modules: set[str]) -> set[str]:
+def _last_name(node: ast.expr) -> str | None:
+    return getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def _kept_by(function: FunctionNode, modules: set[str], tested: set[str]) -> set[str]:
     kept = set()
     for decorator in function.decorator_list:
         if _CACHING_DECORATOR.search(ast.unparse(decorator).partition("(")[0]):
@@ -45,7 +69,6 @@ def _kept_by(function: FunctionNode, modules: set[str]) -> set[str]:
 
     nodes = list(ast.walk(function))
     local = _local_names(function, nodes)
-    tested = _tested_names(nodes)
     for node in nodes:
         if isinstance(node, ast.Global | ast.Nonlocal):
             kept.update(node.names)
@@ -93,7 +116,7 @@ def _local_names(function: FunctionNode, nodes: list[ast.AST]) -> set[str]:
 
 
 def _tested_names(nodes: list[ast.AST]) -> set[str]:
-    """The attributes that decide what the function does, as in `if self._weights is None`."""
+    """The attributes that decide what a function or a class does, as in `if self._weights is None`."""
     tested = set()
     for node in nodes:
         deciders: list[ast.AST] = []
@@ -103,5 +126,8 @@ def _tested_names(nodes: list[ast.AST]) -> set[str]:
             deciders = [node]
         for decider in deciders:
             for part in ast.walk(decider):
-                tested.add(str(getattr(part, "attr", None) or getattr(part, "value", "")))
+                if isinstance(part, ast.Attribute):
+                    tested.add(part.attr)
+                elif isinstance(part, ast.Constant):  # as in `hasattr(self, "_weights")`
+                    tested.add(str(part.value))
     return tested

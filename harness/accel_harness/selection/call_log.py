@@ -10,6 +10,7 @@ import functools
 import sys
 import threading
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -17,12 +18,39 @@ from typing import Any
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.snapshot import name_in_checkout
 from accel_harness.selection.caches import Caches
-from accel_harness.selection.reach import Reach
+from accel_harness.selection.reach import WHOLE_MODULE, Reach
 
 _HAS_ONE_PROFILER_FOR_ALL_THREADS = sys.version_info >= (3, 12)
-# The standard library's functions that start a process, and the ends of their files' names.
-_STARTERS = {"_execute_child": "subprocess.py", "start": "process.py", "submit": "process.py"}
-_AUDITED_STARTERS = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
+# Functions of other packages, by name and by the end of their file's name.
+_START_A_PROCESS = {"_execute_child": "subprocess.py", "start": "process.py", "submit": "process.py"}
+_COMPILE = {"compile_wrapper": "eval_frame.py", "_compile": "convert_frame.py", "get_jit_def": "frontend.py"}
+_FORKS = ("os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")  # as audit hooks are told
+
+
+@dataclass
+class Reached:
+    """What happened in one stretch of a run, or in several."""
+
+    functions: set[int] = field(default_factory=set)
+    is_known: bool = True  # false if another profiler got in the way
+    has_children: bool = False
+    has_compiled: bool = False
+
+    def add(self, other: Reached) -> None:
+        """Take in another stretch."""
+        self.functions |= other.functions
+        self.is_known &= other.is_known
+        self.has_children |= other.has_children
+        self.has_compiled |= other.has_compiled
+
+
+class _Profile(cProfile.Profile):
+    """pytest-benchmark, for one, takes the profiler away and then puts it back as if it were a function."""
+
+    was_replaced = False
+
+    def __call__(self, *event: object) -> None:
+        self.was_replaced = True
 
 
 class CallLog:
@@ -30,7 +58,7 @@ class CallLog:
 
     def __init__(self, checkout: Checkout, package: Path, files: dict[str, str | None]) -> None:
         self.reach = Reach(files=files)
-        self.children_started = 0  # grows with each stretch in which a process was started
+        self._has_forked = False  # in this stretch
         self._checkout = checkout
         self._package = package
         self.name_of = functools.cache(self._find_name)
@@ -42,37 +70,39 @@ class CallLog:
         self._computed: dict[int, set[int]] = {}
         self._in_threads: dict[int, CodeType] = {}
         self.reach.preloaded = sorted(self._imported_files())
-        self._profile = cProfile.Profile(builtins=False)
+        self._profile = _Profile(builtins=False)
         if not _HAS_ONE_PROFILER_FOR_ALL_THREADS:
             threading.setprofile(self._note_call_in_thread)
         sys.addaudithook(self._audit)
         self._profile.enable()
 
-    def take(self, test_file: str | None = None) -> set[int] | None:
-        """The functions that ran since the last call. None if another profiler got in the way.
+    def take(self, test_file: str | None = None) -> Reached:
+        """What ran since the last call.
 
         What ran inside an import counts for every test, unless it is that of `test_file` itself.
         """
         profiler: object = sys.getprofile()
-        is_complete = _HAS_ONE_PROFILER_FOR_ALL_THREADS or profiler is self._profile
+        is_ours = _HAS_ONE_PROFILER_FOR_ALL_THREADS or profiler is self._profile
+        reached = Reached(is_known=is_ours and not self._profile.was_replaced, has_children=self._has_forked)
         stretch = self._end_stretch()
-        reached = set()
         imports = []
         for code in stretch.codes:
             file = self.name_of(code.co_filename)
             if file is None:
-                if code.co_name in _STARTERS and code.co_filename.endswith(_STARTERS[code.co_name]):
-                    self.children_started += 1
+                reached.has_children |= _is_one_of(code, _START_A_PROCESS)
+                reached.has_compiled |= _is_one_of(code, _COMPILE)
             elif code.co_name != "<module>":
-                number = self._number(file, code)
-                reached.add(number)
+                number = self._number(file, code.co_firstlineno)
+                reached.functions.add(number)
                 if self._kept_by(file, code.co_firstlineno):
                     self._computed.setdefault(number, set()).update(self._numbers_of(stretch.inside([code])))
             elif file != test_file:
                 imports.append(code)
+                if test_file is None:  # every run collects, but only a test that runs imports this
+                    reached.functions.add(self._number(file, WHOLE_MODULE))
         self._at_import |= self._numbers_of(stretch.inside(imports))
         self._profile.enable()
-        return reached if is_complete else None
+        return reached
 
     def take_for_all(self) -> None:
         """End a stretch that belongs to no test, and so to every one."""
@@ -110,18 +140,19 @@ class CallLog:
         in_threads, self._in_threads = self._in_threads, {}
         stretch = _Stretch(self._profile.getstats(), list(in_threads.values()))
         self._profile.clear()
+        self._profile.was_replaced = self._has_forked = False
         return stretch
 
     def _audit(self, event: str, arguments: object) -> None:
-        if event in _AUDITED_STARTERS:
-            self.children_started += 1
+        if event in _FORKS:
+            self._has_forked = True
 
     def _note_call_in_thread(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call":
             self._in_threads[id(frame.f_code)] = frame.f_code
 
-    def _number(self, file: str, code: CodeType) -> int:
-        return self._numbers.setdefault((file, code.co_firstlineno), len(self._numbers))
+    def _number(self, file: str, line: int) -> int:
+        return self._numbers.setdefault((file, line), len(self._numbers))
 
     def _numbers_of(self, codes: Iterable[CodeType]) -> set[int]:
         numbers = set()
@@ -130,7 +161,7 @@ class CallLog:
             if file and code.co_name == "<module>":
                 self._executed_files.add(file)
             elif file:
-                numbers.add(self._number(file, code))
+                numbers.add(self._number(file, code.co_firstlineno))
         return numbers
 
     def _imported_files(self) -> set[str]:
@@ -163,6 +194,10 @@ class _Stretch:
                     found[id(call.code)] = call.code
                     pending.append(id(call.code))
         return [*found.values(), *self._in_threads] if outer else []
+
+
+def _is_one_of(code: CodeType, functions: dict[str, str]) -> bool:
+    return code.co_name in functions and code.co_filename.endswith(functions[code.co_name])
 
 
 def _loaded_modules() -> list[tuple[str, str]]:

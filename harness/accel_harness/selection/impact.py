@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 from accel_harness.records.file_kinds import is_prose
 from accel_harness.selection.outline import COMPILERS, Function, Mentions, Outline, Statement
-from accel_harness.selection.reach import Reach
+from accel_harness.selection.reach import WHOLE_MODULE, Reach
 
 # No test reads these, unless its code names them.
 _INERT = (
@@ -76,6 +76,7 @@ class Impact:
         }
         self.functions: dict[int, str] = {}  # by their numbers in the baseline
         self.test_files: dict[str, str] = {}  # whose tests are all affected
+        self.new_tests: dict[str, str] = {}  # methods by name, since each may replace an inherited one
         self.changed_code: str | None = None  # some function that is no test, if any has changed
         self.changed_name: str | None = None  # some module-level name, likewise
         self.changed_python = min((name for name in self.changed_files if name.endswith(".py")), default=None)
@@ -105,8 +106,10 @@ class Impact:
             self._take_other_file(name)
         elif path.name in ("conftest.py", "setup.py", "noxfile.py") or name in self._reach.preloaded:
             raise EverythingAffected(f"{name} changed")
-        elif name in self._reach.sources or (name not in self._reach.files and self._is_beside_code(name)):
+        elif name in self._reach.sources:
             self._compare(name, source)
+        elif name not in self._reach.files:
+            self._take_new_module(name, source)
         elif self._may_be_installed_elsewhere(path):
             raise EverythingAffected(f"{name} changed, and the baseline may have imported a copy of it")
 
@@ -133,29 +136,65 @@ class Impact:
         is_in_a_package = top != path or path.parent.name in ("", "src")
         return is_in_a_package and top.stem in self._reach.foreign
 
+    def _take_new_module(self, file: str, source: bytes) -> None:
+        """Nothing old mentions it, but it may be found and imported, as pytest does with a test file."""
+        folder, name = posixpath.split(file)
+        is_test_file = name.startswith("test")
+        if is_test_file and folder not in map(posixpath.dirname, self._reach.by_file):
+            return
+        if is_test_file or self._is_beside_code(file):
+            if _effects(self._outline_now(file, source)):
+                raise EverythingAffected(f"{file} is new, and has module-level code")
+            if not is_test_file:
+                self.changed_name = self.changed_name or f"{file} is new"
+
     def _compare(self, file: str, source: bytes) -> None:
-        before = self._outline(file)
-        try:
-            now = Outline(file, source, self._packages)
-        except (SyntaxError, ValueError):
-            raise EverythingAffected(f"{file} is not valid Python") from None
+        before, now = self._outline(file), self._outline_now(file, source)
         if _effects(before) != _effects(now):
             raise EverythingAffected(f"module-level code changed in {file}")
+        for line, number in self._numbers[file]:
+            if line == WHOLE_MODULE:
+                self.functions.setdefault(number, f"{file} changed, and it imports or runs that")
+        self._compare_functions(file, before, now)
+        self._compare_names(file, before, now)
 
+    def _compare_functions(self, file: str, before: Outline, now: Outline) -> None:
+        texts_before = _texts(before.functions, lambda function: [function.name])
         texts_now = _texts(now.functions, lambda function: [function.name])
-        for name, texts in _texts(before.functions, lambda function: [function.name]).items():
-            if texts_now.get(name) != texts:
-                for function in before.functions:
-                    if function.name == name:
-                        self._affect(file, function, f"{name} changed in {file}")
+        for function in before.functions:
+            if texts_before[function.name] != texts_now.get(function.name):
+                self._affect(file, function, f"{function.name} changed in {file}")
+        classes = {name for statement in before.statements for name in statement.binds}
+        for name in texts_now.keys() - texts_before.keys():
+            if "." in name and name.partition(".")[0] in classes:
+                self.new_tests[name.rpartition(".")[2]] = f"{name} is new in {file}"
 
+    def _compare_names(self, file: str, before: Outline, now: Outline) -> None:
         bound_before = _texts(before.statements, lambda statement: statement.binds)
         bound_now = _texts(now.statements, lambda statement: statement.binds)
+        used: set[str] = set()
+        for outline in (before, now):
+            used.update(*(function.mentions.names for function in outline.functions))
+            used.update(*(statement.mentions.names for statement in outline.statements))
         for statement in (*before.statements, *now.statements):
             for name in statement.binds:
-                is_new_class = name not in bound_before and name.startswith("Test")
-                if bound_before.get(name) != bound_now.get(name) and not is_new_class:
-                    self._rebind(file, statement, f"{name} changed in {file}", [name])
+                is_new = name not in bound_before
+                if bound_before.get(name) == bound_now.get(name) or (is_new and name.startswith("Test")):
+                    continue
+                why = f"{name} changed in {file}"
+                is_unused_import = statement.is_import and not statement.is_foreign and name not in used
+                if is_unused_import and file in self._reach.by_file:
+                    self.test_files.setdefault(file, why)  # it may be a fixture
+                if is_new and statement.is_import and posixpath.basename(file) != "__init__.py":
+                    self._add_symbol(_Symbol(file, name, is_exported=False), why)
+                else:
+                    self._rebind(file, statement, why, [name])
+
+    def _outline_now(self, file: str, source: bytes) -> Outline:
+        try:
+            return Outline(file, source, self._packages)
+        except (SyntaxError, ValueError):
+            raise EverythingAffected(f"{file} is not valid Python") from None
 
     # From there to all that depends on them.
 

@@ -23,7 +23,7 @@ _LISTINGS = {"dir", "vars", "globals", "eval", "exec", "getmembers", "import_mod
 _LISTING_ATTRIBUTES = {"__subclasses__", "__all__", "__dict__"}
 # These read a function's source or bytecode in place of calling it.
 COMPILERS = {"compile", "script", "script_method", "jit", "njit", "export", "aot_function"}
-_WORD = re.compile(r"[\w./-]{1,200}")
+_NAME_OR_PATH = re.compile(r"[\w./*{}\[\]-]{1,200}")
 
 
 @dataclass
@@ -189,7 +189,11 @@ class Outline:
                 found.attributes.add(node.attr)
             found.compiles |= node.attr in COMPILERS and root != "re" and not _is_torch_jit(node)
             found.is_dynamic |= node.attr in _LISTING_ATTRIBUTES and root not in ("self", "cls")
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and _WORD.fullmatch(node.value):
+        elif (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, str)
+            and _NAME_OR_PATH.fullmatch(node.value)
+        ):
             found.strings.update(node.value.split("/"), node.value.split("."))
         elif isinstance(node, ast.ImportFrom):
             found.imports.update((module, name) for _, module, name, _ in self._imported(node))
@@ -198,7 +202,7 @@ class Outline:
 
     def _looks_up_names(self, call: ast.Call) -> bool:
         called = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
-        if call.args and root_name(call.args[0]) in {"self", "cls", *self._foreign_names}:
+        if call.args and root_name(call.args[0]) in {"self", "cls", *self._foreign_names} - {"sys"}:
             return False
         if called in _LOOKUPS:
             return len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)

@@ -22,6 +22,7 @@ from accel_harness.records.lines import MALFORMED
 from accel_harness.records.record import LARGEST_FILE
 
 FORMAT = 1
+WHOLE_MODULE = 0  # in place of a first line: the module was imported or run, inside a test
 _INDEX = "reach.json"
 _SOURCES = "sources/"
 
@@ -33,7 +34,7 @@ class Reach:
     files: dict[str, str | None] = field(default_factory=dict)  # git's id for each file of the repository
     dependencies: dict[str, str] = field(default_factory=dict)  # the version of each installed distribution
     foreign: list[str] = field(default_factory=list)  # the top-level modules that came from elsewhere
-    preloaded: list[str] = field(default_factory=list)  # the files that were imported before recording began
+    preloaded: list[str] = field(default_factory=list)  # pytest's plugins, and what was imported before them
 
     functions: list[tuple[str, int]] = field(default_factory=list)  # each one's file and first line
     at_import: list[int] = field(default_factory=list)  # those that ran outside any test or test file
@@ -42,7 +43,7 @@ class Reach:
     caches: list[tuple[int, list[str], list[int]]] = field(default_factory=list)
     groups: list[list[int]] = field(default_factory=list)  # many tests reach the same functions
     tests: dict[str, int] = field(default_factory=dict)  # each one's group. Absent if its reach is not known
-    compiled: list[str] = field(default_factory=list)  # the tests that ran in a mode that compiles
+    compiled: list[str] = field(default_factory=list)  # the tests that ran a compiler, or ran in such a mode
     with_children: list[str] = field(default_factory=list)  # those that ran another process
 
     sources: Mapping[str, bytes] = field(default_factory=dict)  # of the files that were imported

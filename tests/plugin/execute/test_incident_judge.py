@@ -56,6 +56,9 @@ SUITE = """
     def test_failure_then_limit_in_finally():
         try: torch.ones(2).cuda() + torch.ones(2)
         finally: limit()
+    def test_other_failure_then_limit():
+        try: torch.ones(2).cuda().numpy()
+        finally: limit()
     def test_limit_in_a_handler():
         try: {}["missing"]
         except KeyError: limit()
@@ -93,9 +96,10 @@ def test_each_way_to_meet_one(project):
     for name in results:
         expected[name] = "limit" if "test_limit" in name else "failed"
     expected |= {"test_fine": "passed", "test_fine_again": "passed", "test_race_xfail": "xfailed"}
-    assert len(results) == 24
+    assert len(results) == 25
     assert {name: outcome(line) for name, line in results.items()} == expected
     assert results["test_race_caught"]["raised"]["location"] == "helpers.py:10"
+    assert results["test_other_failure_then_limit"]["raised"]["type"] == "TypeError"
     assert "the fallback is wrong" in results["test_limit_then_failure"]["text"]
 
 

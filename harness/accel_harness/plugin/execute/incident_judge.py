@@ -120,6 +120,8 @@ class IncidentJudge:
             came_later = limit.after_failure or (_is_in_unittest_cleanup(limit) and not raised)
             if report.failed and came_later and not case.has_failed:
                 report_notes.add_section(report, "afterwards", limit.message)
+                if raised and error and error.__context__:
+                    report_notes.note_raised(report, self._error_sites.describe(error.__context__))
             else:
                 self._end_at_limit(report, limit.message, None if raised else error)
         if report.failed or (finding and hasattr(report, "wasxfail")):
