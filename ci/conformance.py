@@ -117,7 +117,7 @@ def run_file(folder: Path, file: str, out: Path, pattern: str, seconds: float) -
 
 
 def forget_failures(path: Path, pattern: str) -> list[str]:
-    """Take the failures, limits and timeouts that match out of the results, and return the files that had any."""
+    """Drop the failures, limits and timeouts that match, and return the files that had any."""
     kept = []
     files = set()
     for test, result in read_results(path).items():
@@ -135,7 +135,7 @@ def main() -> int:
     parser.add_argument("out", type=Path, help="a folder for the results and the tests' output")
     parser.add_argument("--files", nargs="*", default=FILES.split(), help="only these test files")
     parser.add_argument("-k", dest="pattern", default="", help="only tests whose id has this pattern")
-    parser.add_argument("--again", action="store_true", help="run again what did not pass or skip in `out`")
+    parser.add_argument("--again", action="store_true", help="rerun what did not pass or skip")
     parser.add_argument("--seconds", type=float, default=20, help="of CPU time for a test (default: 20)")
     parser.add_argument("--expected", type=Path, default=EXPECTED, help="another list")
     options = parser.parse_args()

@@ -214,7 +214,8 @@ def install(cuda: SimulatedCuda) -> None:
     patch_bindings(_graph_pool_handle=_new_pool, _cuda_isCurrentStreamCapturing=guard.is_capturing)
     # Inductor's trees of graphs import these two, and `torch.compiler.reset()` imports those trees.
     patch("torch._C", _cuda_CUDAAllocator_AllocatorState=type("AllocatorState", (), {}))
-    patch_bindings(_set_cached_tensors_enabled=returning())
+    if not hasattr(torch._C, "_set_cached_tensors_enabled"):
+        patch_bindings(_set_cached_tensors_enabled=returning())
     reload_submodule("graphs")
 
 
