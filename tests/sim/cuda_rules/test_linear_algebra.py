@@ -53,3 +53,8 @@ def test_lu_can_do_without_pivoting(shape):
     torch.testing.assert_close(lower.tril() @ upper.triu(), matrix, atol=1e-3, rtol=0)
     unpacked = torch.lu_unpack(*torch.linalg.lu_factor(matrix, pivot=False))
     torch.testing.assert_close(unpacked[1:], (lower, upper))
+
+
+def test_the_inverse_from_a_singular_factor_is_not_finite_and_raises_nothing():
+    factor = torch.tensor([[1.0, 0.0], [1.0, 0.0]], device="cuda")
+    assert not torch.cholesky_inverse(factor).isfinite().all()

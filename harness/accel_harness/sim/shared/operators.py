@@ -58,6 +58,7 @@ class Operator:
 
     def _widen_kernels(self) -> None:
         self.on_cpu = wider_dtypes.extend(self.name, self.on_cpu, self.written)
+        self.dispatched = wider_dtypes.extend(self.name, self.overload, self.written)  # for any layout
         self.with_numbers = wider_dtypes.extend(self.name, self.with_numbers, self.written)
 
     def _find_tensors(self) -> None:

@@ -1,4 +1,4 @@
-"""Nested tensors. Sparse ones are in ../test_tensors.py."""
+"""Nested and sparse tensors."""
 
 import pytest
 import torch
@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from accel_harness import requires
 from accel_harness.incidents import Kind
 from support.cuda_rules import ones, refused
-from support.incidents import noted
+from support.incidents import meets_limit, noted
 
 pytestmark = [requires(backend="cuda"), pytest.mark.filterwarnings("ignore:The PyTorch API of nested")]
 
@@ -71,3 +71,21 @@ def test_an_op_that_cuda_lacks_too_is_an_error_and_no_limit():
     ):
         ones(2)._values()
     assert limits == []
+
+
+def test_a_sparse_softmax_is_the_cpus():
+    x = torch.eye(3).flip(0).add(torch.eye(3)).to_sparse()
+    result = torch.sparse.softmax(x.cuda(), 1)
+    torch.testing.assert_close(result.to_dense().cpu(), torch.sparse.softmax(x, 1).to_dense())
+
+
+def test_sparse_tensors_add_in_half_precision():
+    x = torch.eye(2, dtype=torch.float16, device="cuda").to_sparse()
+    assert (x + x).to_dense().tolist() == [[2, 0], [0, 2]]
+
+
+@requires(backend="simcuda")
+def test_a_collective_on_a_sparse_tensor_is_a_limit_and_no_crash():
+    group = torch.distributed.ProcessGroup(torch.distributed.HashStore(), 0, 1)
+    with meets_limit("collectives on sparse"):
+        group.allreduce([ones(2).to_sparse()])

@@ -23,6 +23,7 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
     cuda.intercept(["aten::_addmm_activation", "aten::_addmm_activation.out"], _gelu_by_tanh, flag="use_gelu")
+    cuda.intercept(["aten::cudnn_convolution_relu", "aten::cudnn_convolution_add_relu"], _convolution_relu)
     cuda.intercept(["aten::record_stream"], _record_stream)
     cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
@@ -43,6 +44,16 @@ def _gelu_by_tanh(call: Call, proceed: Proceed) -> Any:
         *call.args, **{name: call.kwargs[name] for name in call.kwargs if name != "use_gelu"}
     )
     return torch.ops.aten.gelu_(product, approximate="tanh")
+
+
+def _convolution_relu(call: Call, proceed: Proceed) -> Any:
+    names = ("self", "weight", "bias", "stride", "padding", "dilation", "groups")
+    convolve = torch.conv2d if call.argument("self").dim() == 4 else torch.conv3d
+    result = convolve(*map(call.argument, names))
+    if call.has("z"):
+        alpha = call.argument("alpha")
+        result.add_(call.argument("z"), alpha=1 if alpha is None else alpha)
+    return result.relu_()
 
 
 def _pinned_copy(call: Call, proceed: Proceed) -> Any:

@@ -141,7 +141,8 @@ def _compute(cuda: SimulatedCuda, call: Call) -> Any:
     host_args, host_kwargs = tree_map_only(Tensor, partial(_lower, cuda.shim), (call.args, call.kwargs))
     if call.kwargs.get("device") is not None:
         index = cuda.kernel.resolve_target(host_kwargs)
-    result = op.with_numbers(*host_args, **host_kwargs)
+    has_numbers = any(isinstance(call.argument(name), int | float | complex) for name in op.tensors.values())
+    result = (op.with_numbers if has_numbers else op.dispatched)(*host_args, **host_kwargs)
 
     twins = Call(op, host_args, host_kwargs).written()
     for tensor, twin in zip(call.written(), twins, strict=True):
