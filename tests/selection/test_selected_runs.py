@@ -1,5 +1,6 @@
 """A pull request that runs only what it can reach, through real pytest runs and the real commands."""
 
+import shutil
 import zipfile
 
 import pytest
@@ -68,9 +69,13 @@ def test_it_runs_what_the_change_reaches_and_the_gate_checks_the_rest(pull, opti
         plan=["cuda"],
     )
     assert sorted(found["unaffected"]) == sorted(chosen["unaffected"])
-    assert (found["ok"], found["lost"], found["coverage"]["cuda"]) == (True, [], 88.88)
+    assert (found["ok"], found["lost"]) == (True, [])
     assert found["backends"]["cuda"] == {"executed": 1, "used_device": 0, "at_limit": 0}
     assert "give --baseline" in pull.gate()["problems"][0]
+
+    shutil.rmtree(project.path / "out")
+    pull.job("cuda", *MEASURED).passed()
+    assert found["coverage"] == pull.gate()["coverage"]
 
 
 def test_shards_divide_what_is_left(pull):
