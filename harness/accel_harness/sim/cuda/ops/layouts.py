@@ -161,6 +161,8 @@ def _follow(shim: Shim, tensor: Tensor, twin: Tensor) -> None:
         shim.follow(tensor, twin)
         return
     written = lift(shim, twin, tensor.get_device())
-    if tensor.layout is not torch.sparse_coo:
+    if tensor.layout is torch.sparse_coo:
+        aten.sparse_resize_and_clear_(tensor, written.shape, written.sparse_dim(), written.dense_dim())
+    else:
         aten.resize_as_sparse_(tensor, written)
     tensor.copy_(written)
