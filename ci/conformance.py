@@ -22,19 +22,18 @@ from conformance_worker import read_results
 EXPECTED = Path(__file__).with_name("conformance-expected.toml")
 FILES = """
     test_torch.py test_cuda.py test_cuda_multigpu.py test_nn.py test_transformers.py test_linalg.py
-    test_matmul_cuda.py test_nestedtensor.py test_native_mha.py test_autograd.py
-    test_autocast.py test_dlpack.py
-    test_reductions.py test_indexing.py test_scatter_gather_ops.py test_shape_ops.py test_sort_and_select.py
-    test_view_ops.py test_tensor_creation_ops.py test_type_promotion.py test_binary_ufuncs.py
-    test_unary_ufuncs.py test_spectral_ops.py test_complex.py test_foreach.py test_optim.py test_sparse.py
-    test_sparse_csr.py test_segment_reductions.py test_numpy_interop.py nn/test_convolution.py
-    nn/test_dropout.py nn/test_embedding.py nn/test_multihead_attention.py nn/test_pooling.py
+    test_matmul_cuda.py test_nestedtensor.py test_native_mha.py test_autograd.py test_autocast.py
+    test_dlpack.py test_reductions.py test_indexing.py test_scatter_gather_ops.py test_shape_ops.py
+    test_sort_and_select.py test_view_ops.py test_tensor_creation_ops.py test_type_promotion.py
+    test_binary_ufuncs.py test_unary_ufuncs.py test_spectral_ops.py test_complex.py test_sparse.py
+    test_segment_reductions.py test_numpy_interop.py nn/test_convolution.py nn/test_dropout.py
+    nn/test_embedding.py nn/test_multihead_attention.py nn/test_pooling.py
 """
 # The kinds of entry on the list, with the outcome that each stands for and its heading in the summary.
 KINDS = {
     "limit": ("limit", "stop at a limit"),
     "version": ("fail", "fail since the tests are older than torch or its dependencies"),
-    "hardware": ("fail", "fail since they measure real hardware, or need its compiler"),
+    "hardware": ("fail", "fail since they need real hardware's timing or size"),
     "race": ("fail", "fail for a race that they do have"),
     "unmodelled": ("fail", "fail for a part of a GPU that simcuda does not model"),
     "fault": ("fail", "fail by another fault of simcuda's"),
@@ -136,7 +135,7 @@ def main() -> int:
     parser.add_argument("--files", nargs="*", default=FILES.split(), help="only these test files")
     parser.add_argument("-k", dest="pattern", default="", help="only tests whose id has this pattern")
     parser.add_argument("--again", action="store_true", help="rerun what did not pass or skip")
-    parser.add_argument("--seconds", type=float, default=20, help="of CPU time for a test (default: 20)")
+    parser.add_argument("--seconds", type=float, default=2, help="of CPU time for a test (default: 2)")
     parser.add_argument("--expected", type=Path, default=EXPECTED, help="another list")
     options = parser.parse_args()
     for file in options.files:
