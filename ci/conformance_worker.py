@@ -120,10 +120,11 @@ def is_device_usable() -> bool:
     import torch
 
     try:
-        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):  # where a capture that was interrupted would show
+            torch.cuda.synchronize()
     except Exception:
         return False
-    return not torch.cuda.is_current_stream_capturing()
+    return True
 
 
 def main(folder: Path, file: str, results_path: Path, pattern: str, seconds: float) -> int:

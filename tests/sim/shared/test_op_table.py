@@ -99,11 +99,13 @@ def test_a_torch_with_no_derived_file_takes_the_one_before_it_or_else_the_oldest
 @pytest.mark.parametrize("file", sorted(rows.DERIVED_FOLDER.glob("*.toml")), ids=lambda file: file.stem)
 def test_a_derived_file_is_from_its_release_and_has_the_best_known_gaps(file):
     assert f"on torch {file.stem}." in file.read_text("utf-8")
-    table = OpTable()
-    table.read(file, strict=False)
-    assert torch.int64 in table.value("missing_dtypes", "aten::mm")
-    assert torch.float16 in table.value("extra_dtypes", "aten::_fft_r2c")
-    assert table.value("cpu_only", "aten::histogram.bin_ct")
+    values = {}
+    for section, entries in rows.read_rows(file).items():
+        for entry in entries:
+            values.update({(section, op): entry["value"] for op in entry["ops"].split()})
+    assert "int64" in values["missing_dtypes", "mm"]
+    assert "float16" in values["extra_dtypes", "_fft_r2c"]
+    assert values["cpu_only", "histogram.bin_ct"]
 
 
 def test_ops_that_take_a_cpu_scalar_are_those_that_torch_does_not_check():
