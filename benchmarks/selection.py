@@ -42,7 +42,14 @@ class Library:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.root = folder
         self.package = args.package
-        self.arguments = [*args.arguments, "--harness-backends=cpu", "-q", "-pno:cacheprovider"]
+        self.preloaded = ["torch._dynamo", *args.preload]
+        self.arguments = [
+            *args.arguments,
+            "--harness-backends=cpu",
+            "-q",
+            "--no-header",
+            "-pno:cacheprovider",
+        ]
         self.measured = [f"--cov={args.package}", "--cov-report="]
         self.env = {"PYTHONPATH": str((folder / args.package).parent)}
         if not folder.exists():
@@ -55,8 +62,9 @@ class Library:
             file.write(DECLARATION.format(select))
 
     def pytest(self, *options: str) -> int:
-        """In a fork of this process, which has imported torch already."""
-        importlib.import_module("torch._dynamo")
+        """In a fork of this process, which has imported the dependencies already."""
+        for name in self.preloaded:
+            importlib.import_module(name)
         pytest = importlib.import_module("pytest")
         if child := os.fork():
             return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -276,6 +284,7 @@ def main() -> int:
     parser.add_argument("--commits", type=int, default=30)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--preload", action="append", default=[], help="a dependency that is slow to import")
     parser.add_argument("--work", type=Path, help="keep the clone and the baselines here, for another run")
     args = parser.parse_args(own, argparse.Namespace(arguments=arguments))
     with tempfile.TemporaryDirectory() as scratch:
