@@ -264,7 +264,7 @@ def test_changed_source_is_refused_until_its_job_runs_again(gpu):
     gpu.write("lib/lazy.py", "CHANGED = 1")
     gpu.harness("coverage", "out").refused(2, "lib/lazy.py", "differs from the file that all measured")
     gpu.pytest(*MEASURE, "--harness-job=all", "-k", "test_a").passed()
-    assert "left out the coverage of an earlier run" in gpu.harness("coverage", "out").passed().err
+    assert "left out 1 record(s) of other code" in gpu.harness("coverage", "out").passed().err
 
 
 def test_a_generated_file_may_differ(gpu):

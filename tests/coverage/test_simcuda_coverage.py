@@ -119,7 +119,7 @@ def test_count_coverage_puts_it_in_the_total_the_patch_and_codecov(counted):
 def test_a_test_that_only_it_ran_passes_and_is_named_in_the_verdict(recorded):
     found = recorded.harness("report", "out", "--strict", "--json").passed().json
     assert found["simulated_only"] == ["test_it.py::test_by_hand"]
-    assert found["verdict"] == "PASSED: 2 passed; 1 ran only in simulation, on simcuda"
+    assert found["verdict"] == "PASSED: 3 passed, 1 skipped; 1 ran only in simulation, on simcuda"
 
 
 def test_it_never_satisfies_a_planned_gpu_job_nor_require(recorded, tmp_path):

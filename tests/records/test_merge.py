@@ -26,7 +26,7 @@ ORDER = ["failed", "error", "unfinished", "passed", "xfailed", "skipped", "no:un
 def test_of_several_jobs_the_worst_stands(runs, first, step):
     for number, what in enumerate(ORDER[first:][::step]):
         runs.run("cpu", f"a={what}", job=f"job {number}")
-    assert statuses(runs) == f"a={list(Outcome)[first]}"
+    assert statuses(runs) == f"a={[each for each in Outcome if each is not Outcome.UNAFFECTED][first]}"
 
 
 def test_the_latest_result_with_the_status_speaks_for_a_case(runs):

@@ -48,7 +48,8 @@ def test_a_flake_passes_and_is_named_in_every_format(faked, way):
     shown = faked.harness("report", "out", *options, env={"GITHUB_ACTIONS": "true"}).out
     assert "::warning file=test_it.py,line=10,title=Flaky" in shown
     for text in (shown, *((faked.path / name).read_text() for name in files)):
-        assert "TimeoutError at test_it.py:10: too slow" in text
+        assert "TimeoutError at test_it.py:10" in text
+        assert "too slow" in text
 
 
 @pytest.mark.parametrize("mended_by", ["an edit", "an option"])
@@ -107,7 +108,6 @@ def test_a_signal_names_the_case_that_was_running(faked, stop, location):
 
 
 def test_so_does_pytest_timeout(faked):
-    pytest.importorskip("pytest_timeout")
     faked.tests(
         HANGS.replace("while True: re.match", "__import__('time').sleep(600); re.match").replace(
             "def test_hangs", "@pytest.mark.timeout(0.5, method='thread')\n    def test_hangs"

@@ -126,7 +126,7 @@ def typed_arguments(config: pytest.Config) -> list[str]:
 def typed_paths(config: pytest.Config) -> list[str]:
     """Those of `typed_arguments` that are paths of tests. Under `--help`, pytest has not parsed any."""
     typed = set(typed_arguments(config))
-    return [path for path in map(str, getattr(config.option, "file_or_dir", ())) if path in typed]
+    return [path for path in map(str, getattr(config.option, "file_or_dir", None) or ()) if path in typed]
 
 
 def is_controller(config: pytest.Config) -> bool:
