@@ -143,7 +143,9 @@ def faults(args: argparse.Namespace, work: Path) -> bool:
         selection = library.selection(baseline)
         unaffected = [case.id for case in selection.baseline.cases() if not selection.why_selected(case.id)]
         selected = {case.id for case in selection.baseline.cases()}.difference(unaffected, broken)
-        if _fails(library, selected):
+        if selection.everything:
+            result = "everything is selected"
+        elif _fails(library, selected):
             result = "caught"
         else:
             result = "MISSED" if _fails(library, unaffected) else "not caught by the slice"
