@@ -228,8 +228,8 @@ def write_jobs(project, folder, jobs):
     for job in range(jobs):
         head = {"type": "accel-harness-record", "format": 1, "id": str(job), "job": str(job), "attempt": 1}
         head |= {"started": 0, "commit": None, "package": ".", "python": "3.11", "platform": "linux"}
-        lines = [head | {"torch": None, "home": "cpu", "named": [], "named_modes": [], "takeover": []}]
-        passed = {"outcome": "passed", "backend": "cpu", "executed": True, "start": 0, "duration": 0}
+        lines = [head | {"torch": None, "home": "cuda", "named": ["cuda"], "named_modes": [], "takeover": []}]
+        passed = {"outcome": "passed", "backend": "cuda", "executed": True, "start": 0, "duration": 0}
         for number in range(20):
             lines.append({"type": "collect", "id": f"skips_{number}.py", "outcome": "skipped", "text": ""})
             lines.append({"type": "case", "id": f"a.py::test_{number}"})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from accel_harness.gate.case_rules import backends_at_limit
@@ -58,21 +58,20 @@ def gather_evidence(merged: Merged, declared: Iterable[str] = ()) -> dict[str, B
     return dict(found)
 
 
-def results_by_backend(case: MergedCase) -> dict[str, tuple[Result, ...]]:
+def results_by_backend(case: MergedCase) -> Mapping[str, Sequence[Result]]:
     """A case's results, under the backends that they count for."""
     if not case.results:
         return {}
     backends = case.planned.backends
     if backends and len(backends) == 1:
         return {backends[0]: case.results}
-    grouped: dict[str, tuple[Result, ...]] = {}
+    grouped: dict[str, list[Result]] = {}
     for result in case.results:
-        name = result.backend or case.backend_of(result)
-        grouped[name] = (*grouped.get(name, ()), result)
+        grouped.setdefault(result.backend or case.backend_of(result), []).append(result)
     return grouped
 
 
-def worst_outcome(results: tuple[Result, ...]) -> Outcome:
+def worst_outcome(results: Sequence[Result]) -> Outcome:
     """The status that these results give a case."""
     worst = results[0].outcome
     for result in results:
@@ -81,7 +80,7 @@ def worst_outcome(results: tuple[Result, ...]) -> Outcome:
     return worst
 
 
-def _count(evidence: BackendEvidence, results: tuple[Result, ...]) -> None:
+def _count(evidence: BackendEvidence, results: Sequence[Result]) -> None:
     evidence.statuses[worst_outcome(results)] += 1
     allocations = []
     for result in results:

@@ -5,6 +5,7 @@ The rules are the same for a real accelerator and a simulated one.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class IdleCheck:
         self._merged = merged
         self._required = expected.require
         self._plan: Sequence[Expected] = expected.plan or ()
+        self._is_gpu_case = functools.cache(_is_gpu_case)  # every job of a backend asks it of the same cases
 
     def idle_backends(self, evidence: Mapping[str, BackendEvidence]) -> Iterator[IdleBackend]:
         """Yield each accelerator that was planned, was named or executed cases, and was never used."""
@@ -89,9 +91,8 @@ class IdleCheck:
 
     def _executed_a_gpu_case(self, backend: str) -> bool:
         """Where allocations are not counted, the evidence is a case that cpu cannot run, or skips."""
-        for case, result in self._results_on(self._merged.records, backend):
-            if not _may_have_used_its_device(result):
-                continue
+        results = self._results_on(self._merged.records, backend)
+        for case in {case for case, result in results if _may_have_used_its_device(result)}:
             if case.planned.backends is None:
                 if _was_skipped_on_cpu(case):
                     return True
@@ -116,7 +117,7 @@ class IdleCheck:
         results = list(self._results_on(runs, backend))
         if any(result.executed and result.allocated for _, result in results):
             return None
-        gpu_results = [result for case, result in results if _is_gpu_case(case, backend)]
+        gpu_results = [result for case, result in results if self._is_gpu_case(case, backend)]
         if not gpu_results or any(map(_may_have_used_its_device, gpu_results)):
             return None
         if any(result.executed for result in gpu_results):
@@ -157,10 +158,8 @@ def _is_gpu_case(case: MergedCase, backend: str) -> bool:
     """Whether it is there for the GPU. Of a plain test, only its results in other jobs can show that."""
     if case.planned.backends is not None:
         return True
-    for result in case.results:
-        if result.backend == backend and result.executed and (result.allocated or _was_skipped_on_cpu(case)):
-            return True
-    return False
+    executed = [result for result in case.results if result.backend == backend and result.executed]
+    return any(result.allocated for result in executed) or (bool(executed) and _was_skipped_on_cpu(case))
 
 
 def _was_skipped_on_cpu(case: MergedCase) -> bool:
