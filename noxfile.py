@@ -52,8 +52,9 @@ def oldest(session: nox.Session) -> None:
 
 @nox.session(default=False, reuse_venv=True, python="3.14", download_python="never")
 def newest(session: nox.Session) -> None:
-    """Split coverage on Python 3.14, where coverage.py has another default core."""
+    """Split coverage and record reach on Python 3.14, which has another tracer and another profiler."""
     install(session, "test-tools")
     session.run(
         "pytest", *PARALLEL, "-m", "stand_in", "tests/coverage/test_coverage.py", "-k", "splits or child"
     )
+    session.run("pytest", "tests/selection/test_impact.py")

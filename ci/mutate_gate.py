@@ -37,6 +37,7 @@ TESTS = [
     "tests/records",
     "--ignore=tests/gate/test_gate.py",
     "--ignore=tests/gate/test_evidence.py",
+    "--ignore=tests/gate/test_unedited_suites.py",
 ]
 OPTIONS = ["-q", "--tb=no", "-pno:cacheprovider", "-otmp_path_retention_policy=failed"]
 SECONDS_FOR_A_MUTANT = 60  # of CPU time

@@ -181,7 +181,7 @@ class _Stretch:
     def __init__(self, entries: list[Any], in_threads: list[CodeType]) -> None:
         self._entries = {id(entry.code): entry for entry in entries}
         self._in_threads = in_threads  # of which it is not known who called whom
-        self.codes: list[CodeType] = [entry.code for entry in entries] + in_threads
+        self.codes = _in_python(entry.code for entry in entries) + in_threads
 
     def inside(self, outer: list[CodeType]) -> list[CodeType]:
         """These functions, and all that they may have called, however indirectly."""
@@ -193,7 +193,12 @@ class _Stretch:
                 if id(call.code) not in found:
                     found[id(call.code)] = call.code
                     pending.append(id(call.code))
-        return [*found.values(), *self._in_threads] if outer else []
+        return _in_python(found.values()) + self._in_threads if outer else []
+
+
+def _in_python(codes: Iterable[object]) -> list[CodeType]:
+    """From Python 3.12 on, the profiler also lists functions written in C, by their names."""
+    return [code for code in codes if isinstance(code, CodeType)]
 
 
 def _is_one_of(code: CodeType, functions: dict[str, str]) -> bool:
