@@ -38,7 +38,8 @@ def check(session: nox.Session) -> None:
     if not session.posargs and sys.platform == "linux":
         # Only the cases that are meant for cuda. The plain tests have just run.
         selection = ("-m", "harness_simcuda and not stand_in", "tests/gpu", "tests/sim")
-        session.run("pytest", *PARALLEL, "--harness-backends=simcuda", *selection)
+        # In one process and in order: test_a_compiler_takes_the_cuda_branch can fail after some later test.
+        session.run("pytest", "--harness-backends=simcuda", *selection)
 
 
 @nox.session(default=False, reuse_venv=True, python="3.10", download_python="never")
