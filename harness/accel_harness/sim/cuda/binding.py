@@ -52,7 +52,7 @@ class Shim:
 
     def __init__(self, library: Path) -> None:
         self._library = ctypes.PyDLL(str(library))
-        declare = self._declare
+        declare = self.declare
         self.install = declare("install", None)
         self.watch_for_forks = declare("watch_for_forks", None)
         self.is_in_bad_fork = declare("is_in_bad_fork", c_bool)
@@ -67,9 +67,6 @@ class Shim:
 
         self.register_native_kernel = declare("register_native_kernel", None, c_char_p)
         self.register_view_kernel = declare("register_view_kernel", None, c_char_p)
-        self.set_plan = declare(
-            "set_plan", None, c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, *[c_uint64] * 3
-        )
         self.force_python_kernel = declare("force_python_kernel", None, c_bool)
         self.force_python_on_side_streams = declare("force_python_on_side_streams", None, c_bool)
         self.python_fallbacks = declare("python_fallbacks", c_int64)
@@ -92,7 +89,8 @@ class Shim:
         self._resize_storage = declare("resize_storage", None, c_void_p, c_int64)
         self._prepare_for_lazy_clone = declare("prepare_for_lazy_clone", None, c_void_p)
 
-    def _declare(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    def declare(self, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+        """The entry point `simcuda_NAME`, with the ctypes of its result and its arguments."""
         function: Callable[..., Any] = ctypes.PYFUNCTYPE(result, *arguments)(
             (f"simcuda_{name}", self._library)
         )

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import os
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+
+from accel_harness.sim.facts.cards import CARDS, DEFAULT_CARD, Card
 
 NAME = "simcuda"
 VARIABLE = "HARNESS_SIMCUDA"
@@ -26,6 +28,12 @@ class CudaOptions:
     capability: tuple[int, int] = (8, 0)
     memory: int = 16 * 2**30  # bytes, on each device
     perturb: bool = False
+    gpu: str = DEFAULT_CARD
+
+    @property
+    def card(self) -> Card:
+        """The named card, with the declared capability."""
+        return replace(CARDS[self.gpu], capability=self.capability)
 
     def to_json(self) -> str:
         """The value of `VARIABLE` that gives a child these options."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,11 +15,13 @@ from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.shared.kernel import Kernel
 from accel_harness.sim.shared.operators import Args, Kwargs, Operator
 from accel_harness.sim.shared.simulator import Simulator
-from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op, register_kernel
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op, has_kernel, register_kernel
 
 __tracebackhide__ = True
 
 _PYTHON_KERNEL_KEY = "IPU"  # as in shim/kernel.h
+_DEVICE_KERNEL_KEY_NAME = "CustomRNGKeyId"  # as in shim/device_kernels.h
+_DEVICE_KERNEL_KEY = C._dispatch_key_parse(_DEVICE_KERNEL_KEY_NAME)
 
 
 class _Thread(threading.local):
@@ -140,6 +142,12 @@ class CudaKernel(Kernel):
             self._lines.name_the_forward_line(error)
             raise
 
+    def for_device(self, op: Operator, on_host: Callable[..., Any], index: int) -> Callable[..., Any]:
+        """The CPU's kernel, with the shim's device kernels in front of it and of the ops that it calls."""
+        if on_host is op.on_cpu and has_kernel(op.name, _DEVICE_KERNEL_KEY_NAME):
+            on_host = op.dispatched
+        return super().for_device(op, partial(_with_device_kernels, on_host), index)
+
     def _active_watchers(self) -> tuple[Handler, ...]:
         if self._thread.unwatched:
             return ()
@@ -168,6 +176,11 @@ class CudaKernel(Kernel):
     def _send_plan(self, name: str) -> None:
         interceptions = [*self._interceptions.get(name, ()), *self._for_every_op]
         plans.send_plan(self._shim, self.operator(name), interceptions)
+
+
+def _with_device_kernels(on_host: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with C._IncludeDispatchKeyGuard(_DEVICE_KERNEL_KEY):
+        return on_host(*args, **kwargs)
 
 
 def _require_memory(call: Call) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from accel_harness import incidents
+from accel_harness.sim.cuda import backward
 from accel_harness.sim.cuda.api import (
     cuda_graphs,
     cuda_libraries,
@@ -39,7 +40,6 @@ from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.source_lines import SourceLines
 from accel_harness.sim.cuda.triton_support import watch as triton_watch
 from accel_harness.sim.shared import (
-    inductor,
     op_selection,
     op_table,
     refusals,
@@ -60,22 +60,8 @@ from accel_harness.sim.shared.torch_compat import (
     register_kernel,
     require_ops,
 )
-from accel_harness.sim.shared.tracebacks import drop_own_frames
 
 __tracebackhide__ = True
-
-
-class CallingThreadEngine(C._ImperativeEngine):  # type: ignore[misc]
-    """Runs backward on the calling thread. Coverage and debuggers cannot see torch's device threads."""
-
-    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        """What `Tensor.backward` and `torch.autograd.grad` call."""
-        try:
-            with torch.autograd.set_multithreading_enabled(False):
-                return super().run_backward(*args, **kwargs)
-        except Exception as error:
-            drop_own_frames(error)
-            raise
 
 
 def install(options: CudaOptions, library: Path) -> SimulatedCuda:
@@ -94,9 +80,7 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
 
     storages.install(simulator)
     stream_exit.install("cuda")
-    patch("torch.autograd.Variable", _execution_engine=CallingThreadEngine())
-    patch("torch._TorchCompileInductorWrapper", __call__=inductor.stand_in_for("cuda"))
-    torch.backends.mha.set_fastpath_enabled(False)  # a masked TransformerEncoder's builds nested tensors
+    backward.install(cuda)
     C._jit_override_can_fuse_on_gpu(False)  # TorchScript's fuser would generate a GPU's code
     _quiet_false_alarms()
     return cuda
@@ -181,7 +165,7 @@ def _patch_api(cuda: SimulatedCuda) -> None:
     cuda_streams.install()
     cuda_memory.install(cuda)
     cuda_graphs.install(cuda)
-    cuda_libraries.install()
+    cuda_libraries.install(cuda)
     sync_debug.install(cuda)
     if cpu_build:
         legacy_types.install()

@@ -1,8 +1,8 @@
 """Telling the native kernel which calls of an op it may compute by itself."""
 
-import ctypes
 import enum
 from collections.abc import Iterable, Mapping
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, field
 
 import torch
@@ -13,6 +13,8 @@ from accel_harness.sim.shared.op_table import Place, Wait
 from accel_harness.sim.shared.operators import Operator, holds_tensors, is_written
 
 _EVERY_CALL = 2**64 - 1
+_NO_BOUND = 2**63 - 1
+_PLAN_FIELDS = (c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, *[c_uint64] * 3, c_int64, c_int64)
 
 
 class ArgumentRole(enum.Enum):
@@ -51,6 +53,8 @@ class Interception:
     flag: str | None = None
     deterministic: bool = False
     failing: bool = False
+    least_elements: int = 0
+    least_dims: int = 0
     when: Mapping[str, list[object]] = field(default_factory=dict)
 
     def applies_to(self, call: Call) -> bool:
@@ -61,7 +65,12 @@ class Interception:
             return False
         if self.deterministic and not torch.are_deterministic_algorithms_enabled():
             return False
+        if (self.least_elements or self.least_dims) and not any(map(self._is_large, call.tensors())):
+            return False
         return self.dtypes is None or not self.dtypes.isdisjoint(call.dtypes())
+
+    def _is_large(self, tensor: torch.Tensor) -> bool:
+        return tensor.numel() >= self.least_elements and tensor.dim() >= self.least_dims
 
 
 def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -> None:
@@ -69,10 +78,15 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
     fallback = 0 if _suits_the_native_kernel(op) else _EVERY_CALL
     fallback_if_deterministic = 0
     fallback_on_failure = 0
+    most_elements = most_dims = _NO_BOUND
     flags = {"pin_memory"}
     for interception in interceptions:
         if interception.flag is not None:
             flags.add(interception.flag)
+        elif interception.least_elements:
+            most_elements = min(most_elements, interception.least_elements - 1)
+        elif interception.least_dims:
+            most_dims = min(most_dims, interception.least_dims - 1)
         elif interception.failing:
             fallback_on_failure |= _bits(shim, interception.dtypes)
         elif interception.deterministic:
@@ -83,10 +97,10 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
     roles = "".join(_role_of(op, declared, flags).value for declared in op.declared)
     slots = list(op.slots.values())
     returns = [-1 if slot is None else slots.index(slot) for slot in op.returns]
-    shim.set_plan(
+    shim.declare("set_plan", None, *_PLAN_FIELDS)(
         op.name.encode(),
         roles.encode(),
-        (ctypes.c_int * len(returns))(*returns),
+        (c_int * len(returns))(*returns),
         len(returns),
         op.counts_writes,
         op.reads_values,
@@ -95,6 +109,8 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
         fallback,
         fallback_if_deterministic,
         fallback_on_failure,
+        most_elements,
+        most_dims,
     )
 
 

@@ -69,6 +69,8 @@ class SimulatedCuda:
         flag: str | None = None,
         deterministic: bool = False,
         failing: bool = False,
+        least_elements: int = 0,
+        least_dims: int = 0,
         when: Mapping[str, list[object]] | None = None,
     ) -> None:
         """Put a handler before the kernels of some of aten's ops, or of all for None. It is below autograd.
@@ -79,11 +81,14 @@ class SimulatedCuda:
         - `deterministic`: only under `torch.use_deterministic_algorithms(True)`.
         - `failing`: the handler is only for calls whose CPU kernel raises. Such a call is run again, through
           the handler, which catches what `proceed` raises. It may see calls that succeed, too.
+        - `least_elements`, `least_dims`: only calls with a tensor that has at least so many.
 
         `when` is checked in Python: only calls whose arguments have one of these values, as in the table.
         """
         chosen = None if dtypes is None else frozenset(dtypes)
-        interception = Interception(handler, chosen, flag, deterministic, failing, when or {})
+        interception = Interception(
+            handler, chosen, flag, deterministic, failing, least_elements, least_dims, when or {}
+        )
         if names is None:
             self.kernel.intercept_every_op(interception)
             return

@@ -10,6 +10,7 @@ from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
 from accel_harness.sim.cuda_rules import rules
 from accel_harness.sim.shared import half_fft, op_table
 from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
+from accel_harness.sim.shared.size_limits import SizeLimit
 from accel_harness.sim.shared.torch_compat import C, has_kernel, scalar_type_name
 from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
 
@@ -121,7 +122,7 @@ def _check_half_fft(call: Call, proceed: Proceed) -> Any:
     return proceed(call)
 
 
-def _check_sizes(limits: list[op_table.SizeLimit], call: Call, proceed: Proceed) -> Any:
+def _check_sizes(limits: list[SizeLimit], call: Call, proceed: Proceed) -> Any:
     result = proceed(call)  # a misplaced tensor or a wrong shape is reported first, on CUDA too
     for limit in limits:
         shape = call.argument(limit.argument).shape

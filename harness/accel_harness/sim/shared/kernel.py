@@ -92,8 +92,8 @@ class Kernel:
         else:
             index = placement.device_for(op, args, kwargs)
 
-        if op.random and index != HOST:
-            on_host = partial(random_draws.draw, self.simulator, on_host, op, index)
+        if index != HOST:
+            on_host = self.for_device(op, on_host, index)
         if op.written:
             result = self._write(op, on_host, (args, kwargs), (host_args, host_kwargs))
         else:
@@ -104,6 +104,12 @@ class Kernel:
         return self._results(op, result, index, args, kwargs)
 
     execute = compute
+
+    def for_device(self, op: Operator, on_host: Callable[..., Any], index: int) -> Callable[..., Any]:
+        """What computes an op on twins, given the CPU's kernel."""
+        if op.random:
+            return partial(random_draws.draw, self.simulator, on_host, op, index)
+        return on_host
 
     def resolve_target(self, host_kwargs: Kwargs) -> int:
         """The device that a `device=` argument asks for. The CPU takes the place of a simulated one."""

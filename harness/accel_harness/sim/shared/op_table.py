@@ -12,6 +12,7 @@ import torch
 
 from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.facts import rows
+from accel_harness.sim.shared import size_limits
 from accel_harness.sim.shared.torch_compat import RELEASE, op_names, schema_of
 
 
@@ -56,21 +57,6 @@ class Unspecified(Enum):
     ORDER_OF_SUMS = "order_of_sums"
 
 
-@dataclass(frozen=True)
-class SizeLimit:
-    """What CUDA's kernel asks of one dimension of one argument."""
-
-    argument: str
-    dim: int
-    cuda_says: str  # may have the fields {size} and {shape}
-    above: int = -1
-    multiple_of: int = 1
-
-
-def _size_limits(limits: list[dict[str, Any]]) -> list[SizeLimit]:
-    return [SizeLimit(**limit) for limit in limits]
-
-
 def _dtypes(names: str) -> frozenset[torch.dtype]:
     return frozenset(getattr(torch, name) for name in names.split())
 
@@ -96,7 +82,7 @@ SECTIONS: dict[str, Any] = {
     "tf32_factors": tuple,
     "needs_bfloat16_hardware": bool,
     "unspecified": Unspecified,
-    "size_limits": _size_limits,
+    "size_limits": size_limits.read,
 }
 _VALUES_NAME_ARGUMENTS = ("placement", "tf32_factors")
 _KEYS = {"ops", "value", "when", "since", "until", "source"}
@@ -152,7 +138,7 @@ class OpTable:
         if value and section in _VALUES_NAME_ARGUMENTS:
             arguments.update(value)
         if value and section == "size_limits":
-            arguments.update(limit.argument for limit in value)
+            arguments.update(size_limits.arguments_of(value))
         if strict:
             _require_arguments(arguments, ops)
         for op in ops:
@@ -166,7 +152,8 @@ def for_this_torch() -> OpTable:
     derived_for = rows.release_of(derived.stem)
     is_older_than_simcuda = derived_for > RELEASE  # sim runs on one such release
     table = OpTable()
-    table.read(rows.FOLDER / "ops.toml", strict=not is_older_than_simcuda)
+    for name in ("ops.toml", "size_limits.toml"):
+        table.read(rows.FOLDER / name, strict=not is_older_than_simcuda)
     table.read(derived, strict=derived_for == RELEASE)
     table.read(rows.OBSERVED, strict=not is_older_than_simcuda)
     return table

@@ -1,4 +1,12 @@
-"""Replacing names in torch. Each must be listed in facts/patches.toml, and must exist."""
+"""Replacing names in torch. Each must be listed in facts/patches/, and must exist.
+
+That folder has every name that simcuda replaces, besides the functions of cuda_functions.toml that become
+limits. The self-test checks that each was applied. Besides `owner` and `names`, a row may have:
+
+    since, until  the first and the last release of torch that have the names
+    lacking_in    "a CPU build", or "a new process" if torch adds them when it starts CUDA
+    only          when they are patched, if not always
+"""
 
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -10,7 +18,7 @@ from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.facts import rows
 from accel_harness.sim.shared.torch_compat import RELEASE, replace_methods
 
-_LIST = rows.FOLDER / "patches.toml"
+_LIST = rows.FOLDER / "patches"
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _IS_CUDA_BUILD: bool = torch._C._has_cuda  # read before simcuda changes it
 _applied: dict[tuple[str, str], object] = {}  # by owner and name
@@ -60,7 +68,8 @@ def check_all_applied() -> None:
 @cache
 def _entries() -> dict[tuple[str, str], Entry]:
     entries = {}
-    for row in rows.read_rows(_LIST)["patch"]:
+    listed = [row for file in _LIST.glob("*.toml") for row in rows.read_rows(file)["patch"]]
+    for row in listed:
         lacking_in = row.get("lacking_in")
         entry = Entry(
             in_this_release=rows.holds_for(row, RELEASE),

@@ -2,7 +2,10 @@
 
 from types import SimpleNamespace
 
+import torch
+
 from accel_harness.sim.cuda.api.stubs import patch_bindings, returning
+from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared.patch_torch import patch
 
 _CUDNN_VERSION = 91002
@@ -10,7 +13,7 @@ _NCCL_VERSION = 2 << 32 | 27 << 16
 _NVTX_FUNCTIONS = "rangePushA rangePop rangeStartA rangeEnd markA deviceRangeStart deviceRangeEnd"
 
 
-def install() -> None:
+def install(cuda: SimulatedCuda) -> None:
     """Answer as a machine with a GPU does."""
     patch("torch._C", _has_cudnn=True)
     patch("torch.backends.cudnn.m", _init=returning(True), version=returning(_CUDNN_VERSION))
@@ -26,5 +29,6 @@ def install() -> None:
         _can_use_cudnn_attention=returning(False),
     )
     patch("torch.cuda.nccl", is_available=returning(False))  # or DataParallel's backward calls NCCL directly
+    torch.backends.mha.set_fastpath_enabled(False)  # a masked TransformerEncoder's builds nested tensors
     nvtx = SimpleNamespace(**{name: returning(0) for name in _NVTX_FUNCTIONS.split()})
     patch("torch.cuda.nvtx", _nvtx=nvtx)

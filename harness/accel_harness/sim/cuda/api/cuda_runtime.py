@@ -19,31 +19,31 @@ _CUDA_VERSION = "12.8"  # what a CPU build of torch is said to have been built w
 
 @dataclass(frozen=True)
 class CudaDeviceProperties:
-    """What `torch.cuda.get_device_properties` gives. The figures that are no option are an A100's."""
+    """What `torch.cuda.get_device_properties` gives."""
 
     major: int
     minor: int
     total_memory: int
     uuid: uuid.UUID
     pci_bus_id: int
+    multi_processor_count: int
+    max_threads_per_multi_processor: int
+    shared_memory_per_block_optin: int
+    shared_memory_per_multiprocessor: int
+    L2_cache_size: int
+    clock_rate: int
+    memory_clock_rate: int
+    memory_bus_width: int
     name: str = DEVICE_NAME
     gcnArchName: str = DEVICE_NAME  # noqa: N815
     pci_device_id: int = 0
     pci_domain_id: int = 0
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
-    multi_processor_count: int = 108
     warp_size: int = 32
     max_threads_per_block: int = 1024
-    max_threads_per_multi_processor: int = 2048
     regs_per_multiprocessor: int = 65536
     shared_memory_per_block: int = 48 * 1024
-    shared_memory_per_block_optin: int = 163 * 1024
-    shared_memory_per_multiprocessor: int = 164 * 1024
-    L2_cache_size: int = 40 * 2**20
-    clock_rate: int = 1_410_000
-    memory_clock_rate: int = 1_215_000
-    memory_bus_width: int = 5120
 
 
 class Runtime:
@@ -110,10 +110,22 @@ class Runtime:
 
     def properties(self, index: int) -> CudaDeviceProperties:
         """Describe a visible device."""
-        options = self._cuda.options
-        major, minor = options.capability
+        card = self._cuda.options.card
         number = self.visible()[index]
-        return CudaDeviceProperties(major, minor, options.memory, device_uuid(number), pci_bus_id=number)
+        return CudaDeviceProperties(
+            *card.capability,
+            total_memory=self._cuda.options.memory,
+            uuid=device_uuid(number),
+            pci_bus_id=number,
+            multi_processor_count=card.multiprocessors,
+            max_threads_per_multi_processor=card.threads_per_multiprocessor,
+            shared_memory_per_block_optin=card.shared_memory_per_block,
+            shared_memory_per_multiprocessor=card.shared_memory_per_multiprocessor,
+            L2_cache_size=card.l2_cache_mib * 2**20,
+            clock_rate=card.clock_mhz * 1000,
+            memory_clock_rate=card.memory_clock_mhz * 1000,
+            memory_bus_width=card.memory_bus_width,
+        )
 
     def _poison_after_fork(self) -> None:
         self._cuda.poison(_forked_error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/ivalue.h>
 
 #include "devices.h"
 
@@ -63,6 +64,16 @@ inline const at::Generator& default_generator(DeviceIndex index) {
     generators[index].seed();
   });
   return generators[index];
+}
+
+// What a kernel on twins is given for its `generator` argument.
+inline c10::IValue host_generator(const c10::IValue& given, DeviceIndex index) {
+  if (index == HOST) {
+    return given;
+  }
+  at::Generator generator = given.isNone() ? default_generator(index) : given.toGenerator();
+  auto* simulated = dynamic_cast<Generator*>(generator.unsafeGetGeneratorImpl());
+  return simulated ? c10::IValue(simulated->host()) : given;
 }
 
 }  // namespace simcuda

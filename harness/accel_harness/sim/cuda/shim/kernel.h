@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "device_kernels.h"
 #include "generator.h"
 #include "history.h"
 #include "python.h"
@@ -60,6 +61,8 @@ struct Plan {
   Dtypes fallback;           // a call with one of these goes to Python
   Dtypes fallback_if_deterministic;
   Dtypes fallback_on_failure;
+  int64_t most_elements;  // a call with a larger tensor goes to Python
+  int64_t most_dims;
 };
 
 // Whether a tensor is dense, on cpu or cuda, and wrapped in nothing.
@@ -122,6 +125,8 @@ class ArgumentScan {
 
   bool is_common = true;
   Dtypes dtypes = ANY_CALL;
+  int64_t most_elements = 0;
+  int64_t most_dims = 0;
 
  private:
   void read(ArgumentRole role, const IValue& value) {
@@ -163,6 +168,8 @@ class ArgumentScan {
       return;
     }
     dtypes |= bit_of(tensor->dtype().toScalarType());
+    most_elements = std::max(most_elements, tensor->numel());
+    most_dims = std::max(most_dims, tensor->dim());
     DeviceIndex index = on_host ? HOST : tensor->device().index();
     if (!on_host) {
       Block* block = block_of(tensor);
@@ -323,6 +330,9 @@ class Kernel final : public c10::OperatorKernel {
     if (!scan.is_common || (scan.dtypes & plan.fallback)) {
       return false;
     }
+    if (scan.most_elements > plan.most_elements || scan.most_dims > plan.most_dims) {
+      return false;
+    }
     if ((scan.dtypes & plan.fallback_if_deterministic) && at::globalContext().deterministicAlgorithms()) {
       return false;
     }
@@ -352,7 +362,11 @@ class Kernel final : public c10::OperatorKernel {
       // The parts of a composite kernel are no business of autograd, or of the CPU's autocast.
       c10::impl::ExcludeDispatchKeyGuard unseen(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                                 DispatchKeySet(DispatchKey::AutocastCPU));
-      op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &values);
+      if (index == HOST) {
+        op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &values);
+      } else {
+        compute_for_device(op, &values);
+      }
     } catch (const c10::OutOfMemoryError&) {
       twins.follow_writes();
       throw;  // Python would only ask again, and that would count as a second time
@@ -414,15 +428,6 @@ class Kernel final : public c10::OperatorKernel {
     }
     auto lift_one = [&](const at::Tensor& tensor) { return twins.lift(tensor, index); };
     return result.isTensorList() ? convert_list(result, lift_one) : result;
-  }
-
-  static IValue host_generator(const IValue& given, DeviceIndex index) {
-    if (index == HOST) {
-      return given;
-    }
-    at::Generator generator = given.isNone() ? default_generator(index) : given.toGenerator();
-    auto* simulated = dynamic_cast<Generator*>(generator.unsafeGetGeneratorImpl());
-    return simulated ? IValue(simulated->host()) : given;
   }
 
   static void count_writes(const IValue& tensors) {

@@ -1,17 +1,16 @@
 // What libtorch_cuda registers for the device type CUDA, without the GPU.
 //
 // Each header implements one of torch's interfaces. They are compiled as one unit, because reading torch's
-// headers takes most of the time. This file holds the entry points, which binding.py declares to ctypes.
+// headers takes most of the time. Python calls the `extern "C"` entry points through ctypes.
 // Python passes a tensor or a storage as the address in its `_cdata`.
 #include <ATen/native/DispatchStub.h>
 
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
-#include <unordered_map>
 
 #include "allocators.h"
 #include "guard.h"
 #include "hooks.h"
-#include "kernel.h"
+#include "kernel_api.h"
 #include "profiler.h"
 
 // Only the layout of the stub matters here, and its own header is large.
@@ -23,22 +22,6 @@ namespace simcuda {
 namespace {
 
 constexpr uint8_t HIGHEST_PRIORITY = 255;
-
-auto& kernels = *new std::unordered_map<std::string, Kernel*>;
-
-// Replacing a kernel warns, and a CUDA build of torch has one for most ops.
-class Silence final : public c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
-void register_for_good(const std::string& name, c10::KernelFunction kernel) {
-  size_t dot = name.find('.');
-  c10::OperatorName op(name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1));
-  Silence silence;
-  c10::WarningUtils::WarningHandlerGuard quiet(&silence);
-  new c10::RegistrationHandleRAII(c10::Dispatcher::singleton().registerImpl(
-      op, DispatchKey::CUDA, std::move(kernel), std::nullopt, nullptr, "simcuda"));
-}
 
 // DistributedDataParallel insists that its device type has a timer. The CPU's will do.
 void register_timer() {
@@ -63,6 +46,7 @@ void simcuda_install() {
     at::setHostAllocator(CUDA, new PinnedMemory, HIGHEST_PRIORITY);
     torch::profiler::impl::registerCUDAMethods(new Profiler);
     register_timer();
+    let_other_ops_fall_through();
     Hooks::install();
     // Attention asks this stub, and not the dispatcher, which fused kernel to use. Without it, it uses none.
     at::native::_fused_sdp_choice_stub.cuda_dispatch_ptr = nullptr;
@@ -173,50 +157,6 @@ void simcuda_resize_storage(StorageImpl* storage, int64_t bytes) {
 void simcuda_prepare_for_lazy_clone(StorageImpl* storage) {
   guarded([&] { SharedBlocks::prepare_for_lazy_clone(storage); });
 }
-
-// Kernels
-
-void simcuda_register_native_kernel(const char* name) {
-  guarded([&] {
-    auto kernel = std::make_unique<Kernel>();
-    kernels[name] = kernel.get();
-    register_for_good(name, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)));
-  });
-}
-
-void simcuda_register_view_kernel(const char* name) {
-  guarded([&] { register_for_good(name, c10::KernelFunction::makeFromBoxedFunction<run_view_kernel>()); });
-}
-
-void simcuda_set_plan(const char* name, const char* roles, const int* returns, int return_count,
-                      bool counts_writes, bool reads_values, bool writes_values, bool makes_host_wait,
-                      Dtypes fallback, Dtypes fallback_if_deterministic, Dtypes fallback_on_failure) {
-  guarded([&] {
-    Plan plan{.roles = {},
-              .returns = {returns, returns + return_count},
-              .counts_writes = counts_writes,
-              .reads_values = reads_values,
-              .writes_values = writes_values,
-              .makes_host_wait = makes_host_wait,
-              .fallback = fallback,
-              .fallback_if_deterministic = fallback_if_deterministic,
-              .fallback_on_failure = fallback_on_failure};
-    for (char role : std::string(roles)) {
-      plan.roles.push_back(static_cast<ArgumentRole>(role));
-    }
-    kernels.at(name)->set_plan(std::move(plan));
-  });
-}
-
-Dtypes simcuda_dtype_bit(TensorImpl* tensor) {
-  return guarded([&] { return bit_of(tensor->dtype().toScalarType()); });
-}
-
-void simcuda_force_python_kernel(bool on) { force_python_kernel = on; }
-
-void simcuda_force_python_on_side_streams(bool on) { force_python_on_side_streams = on; }
-
-int64_t simcuda_python_fallbacks() { return python_fallbacks; }
 
 // History
 
