@@ -1,0 +1,2 @@
+// CUDA's random distributions.
+#pragma once
