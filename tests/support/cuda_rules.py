@@ -26,6 +26,14 @@ def ones(*shape, **options):
     return torch.ones(*shape, device="cuda", **options)
 
 
+def float32_error(call, *shapes):
+    """How far float32 on cuda is from float64."""
+    torch.manual_seed(0)
+    operands = [torch.randn(shape) / 8 for shape in shapes]
+    exact = call(*(operand.double() for operand in operands))
+    return (call(*(operand.cuda() for operand in operands)).cpu() - exact).abs().max()
+
+
 @contextlib.contextmanager
 def refused(cuda_says):
     """Expect an error in CUDA's words. simcuda's must also suggest a fix."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass, field
 from types import MappingProxyType
 
 from accel_harness.config import schema
@@ -20,11 +19,13 @@ from accel_harness.hardware.sim import device_count
 from accel_harness.sim import Unavailable, Unsupported, cuda_startup
 from accel_harness.sim.cuda import shim_build
 from accel_harness.sim.cuda.cuda_options import DEVICE_NAME, VARIABLE, CudaOptions
+from accel_harness.sim.facts import cards
 
+PERTURB_VARIABLE = "HARNESS_PERTURB"  # `--harness-perturb` sets it
 PERTURB_NOTE = (
-    "Perturbation was on (perturb = true), so random numbers, TF32 rounding, the order of ties and of "
-    "duplicate writes, and the contents of torch.empty differ from the CPU's, as they may on a GPU. "
-    "If the test passes with perturb = false, it relies on one of those."
+    "Perturbation was on, so TF32 rounding, the order of ties, of sums and of duplicate writes, the signs of "
+    "eigenvectors and the contents of torch.empty varied, as they may between GPUs or runs. "
+    "If the test passes without it, it relies on one of those."
 )
 
 
@@ -55,15 +56,8 @@ def _warn_of_a_newer_torch() -> None:
         )
 
 
-@dataclass
 class SimCuda(Backend):
     """CUDA itself, simulated on the CPU, for a whole process and its children. It is never hardware."""
-
-    devices: int = CudaOptions.devices
-    capability: tuple[int, int] = CudaOptions.capability
-    memory: int = field(default_factory=_default_memory)
-    perturb: bool = CudaOptions.perturb
-    count_coverage: bool = False
 
     name = "simcuda"
     device_type = "cuda"
@@ -79,6 +73,7 @@ class SimCuda(Backend):
     option_readers = MappingProxyType(
         {
             "devices": device_count,
+            "gpu": schema.choice(*cards.CARDS),
             "capability": quantities.compute_capability,
             "memory": _memory,
             "perturb": schema.flag,
@@ -86,8 +81,24 @@ class SimCuda(Backend):
         }
     )
 
-    def __post_init__(self) -> None:
-        self.capability = quantities.compute_capability(self.capability)  # JSON makes a list of it
+    def __init__(
+        self,
+        devices: int = CudaOptions.devices,
+        gpu: str | None = None,
+        capability: tuple[int, int] | None = None,
+        memory: int | None = None,
+        perturb: bool = False,
+        count_coverage: bool = False,
+    ) -> None:
+        if capability is None:
+            self.capability = cards.CARDS[gpu or cards.DEFAULT_CARD].capability
+        else:
+            self.capability = quantities.compute_capability(capability)  # JSON makes a list of it
+        self.card = gpu or cards.card_with(self.capability)
+        self.devices = devices
+        self.memory = memory or _default_memory()
+        self.perturb = perturb or os.environ.get(PERTURB_VARIABLE) == "1"
+        self.count_coverage = count_coverage
         if self.perturb:
             self.failure_note = PERTURB_NOTE
 
@@ -132,7 +143,7 @@ class SimCuda(Backend):
         cache = str(shim_build.default_cache())
         try:
             cuda_startup.take_over(
-                CudaOptions(cache, self.devices, self.capability, self.memory, self.perturb)
+                CudaOptions(cache, self.devices, self.capability, self.memory, self.perturb, self.card)
             )
         except Unavailable as error:
             raise UnavailableError(str(error)) from error

@@ -34,16 +34,15 @@ def test_memory_runs_out_and_the_fix_is_to_free_some():
 
 
 @small_and_old
-@requires(backend="simcuda")  # a real GPU emulates it
-def test_bfloat16_needs_8_0_and_the_fix_is_float16():
-    assert not torch.cuda.is_bf16_supported()
-    x = ones(1, 2, 2).bfloat16()
-    for product in (torch.matmul, F.conv1d, lambda x, y: F.linear(x, y[0], y[0, 0])):
-        with refused("does not support bfloat16.*needs compute capability 8.0, and this GPU has 7.5"):
-            product(x, x)
-        assert product(x.half(), x.half()).all()
-    with pytest.raises(RuntimeError, match="does not support bfloat16"):
-        torch.autocast("cuda", torch.bfloat16)
+def test_bfloat16_is_emulated_below_8_0():
+    assert torch.cuda.is_bf16_supported()
+    assert torch.cuda.is_bf16_supported(including_emulation=False) == (
+        torch.cuda.get_device_capability() >= (8, 0)
+    )
+    x = ones(1, 2, 2)
+    with torch.autocast("cuda", torch.bfloat16):
+        for product in (torch.matmul, F.conv1d):
+            assert product(x, x).dtype is torch.bfloat16
 
 
 @small_and_old

@@ -5,48 +5,17 @@ import torch
 import torch.nn.functional as F  # noqa: N812
 
 from accel_harness import requires
-from support.cuda_rules import is_simulated, ones
+from support.cuda_rules import float32_error, is_simulated, ones
 
 pytestmark = [requires(backend="cuda"), pytest.mark.new_process(perturb=True)]
 
 
-def test_a_seed_gives_other_numbers_than_on_the_cpu_and_always_the_same():
-    draws = [
-        lambda device: torch.rand(20, device=device),
-        lambda device: torch.randperm(20, device=device),
-        lambda device: F.dropout(torch.ones(50, device=device)),
-        lambda device: torch.randn(20, device=device, generator=torch.Generator(device).manual_seed(1)),
-    ]
-    for draw in draws:
-        results = []
-        for device in ("cpu", "cuda", "cuda"):
-            torch.manual_seed(3)
-            results.append(draw(device).tolist())
-        assert results[0] != results[1] == results[2]
-    assert torch.cuda.initial_seed() == 3
-
-
-def test_the_fix_is_to_draw_on_the_cpu():
-    torch.manual_seed(3)
-    assert (
-        torch.rand(20).cuda().tolist() == torch.rand(20, generator=torch.Generator().manual_seed(3)).tolist()
-    )
-
-
-def error_of(call, *shapes):
-    """How far float32 on cuda is from float64."""
-    torch.manual_seed(0)
-    operands = [torch.randn(shape) / 8 for shape in shapes]
-    exact = call(*(operand.double() for operand in operands))
-    return (call(*(operand.cuda() for operand in operands)).cpu() - exact).abs().max()
-
-
-@requires(capability="8.0")
-def test_convolutions_round_to_tf32_unless_told_not_to():
-    shapes = (8, 64, 16, 16), (64, 64, 3, 3)
-    assert 5e-5 < error_of(F.conv2d, *shapes) < 5e-3
-    torch.backends.cudnn.allow_tf32 = False
-    assert error_of(F.conv2d, *shapes) < 1e-5
+@requires(backend="simcuda")  # a GPU may or may not
+def test_even_small_operands_round_to_tf32():
+    shapes = (2, 3, 8, 8), (3, 3, 3, 3)
+    assert 1e-5 < float32_error(F.conv2d, *shapes) < 5e-3
+    torch.backends.cuda.matmul.allow_tf32 = True
+    assert 1e-5 < float32_error(torch.mm, (9, 9), (9, 9)) < 5e-3
 
 
 @requires(capability="8.0")
@@ -56,25 +25,20 @@ def test_recurrent_layers_round_to_tf32_unless_told_not_to():
         return torch.lstm(x * 8, (state, state), weights, False, 1, 0.0, False, False, False)[0]
 
     shapes = (4, 64, 64), (256, 64), (256, 64)
-    assert 2e-5 < error_of(lstm, *shapes) < 5e-3
+    assert 2e-5 < float32_error(lstm, *shapes) < 5e-3
     torch.backends.cudnn.allow_tf32 = False
-    assert error_of(lstm, *shapes) < 1e-5
+    assert float32_error(lstm, *shapes) < 1e-5
 
 
-@requires(capability="8.0")
-@pytest.mark.parametrize("switch", ["precision", "allow_tf32", "fp32_precision"])
-def test_products_round_to_tf32_when_told_to(switch):
-    products = [torch.matmul, lambda x, y: F.linear(x[0], y[0], y[0, 0])]
-    for product in products:
-        assert error_of(product, (2, 256, 256), (2, 256, 256)) < 1e-5
-    if switch == "precision":
-        torch.set_float32_matmul_precision("high")
-    elif switch == "allow_tf32":
-        torch.backends.cuda.matmul.allow_tf32 = True
-    else:
-        torch.backends.fp32_precision = "tf32"
-    for product in products:
-        assert 5e-5 < error_of(product, (2, 256, 256), (2, 256, 256)) < 5e-3
+def test_vectors_may_have_either_sign():
+    x = torch.randn(4, 4, generator=torch.Generator().manual_seed(0))
+    left, values, right = torch.linalg.svd(x.cuda())
+    torch.testing.assert_close(left * values @ right, x.cuda())
+    vectors = torch.linalg.eigh((x + x.T).cuda()).eigenvectors.cpu()
+    torch.testing.assert_close(vectors.abs(), torch.linalg.eigh(x + x.T).eigenvectors.abs())
+    if is_simulated():
+        assert not torch.allclose(left.cpu(), torch.linalg.svd(x).U)
+        assert not torch.allclose(vectors, torch.linalg.eigh(x + x.T).eigenvectors)
 
 
 def test_ties_may_come_in_any_order():
@@ -144,6 +108,9 @@ def test_floats_may_be_added_in_any_order(name):
     on_cuda = add(torch.zeros(4).cuda(), 0, slots.cuda(), values.cuda()).cpu()
     torch.testing.assert_close(on_cuda, on_cpu, atol=1e-3, rtol=0)
     assert not torch.equal(on_cuda, on_cpu)
+    again = add(torch.zeros(4).cuda(), 0, slots.cuda(), values.cuda()).cpu()
+    if is_simulated():
+        assert not torch.equal(again, on_cuda)
 
 
 def test_empty_is_not_zeros():

@@ -32,7 +32,7 @@ def test_the_declaration_turns_perturbation_on_and_a_failure_says_so(project):
     ran = project.pytest("--harness-backends=simcuda", "--tb=short")
     assert ran.cases("failed") == ["test_empty[simcuda]", "test_integers[simcuda]"], ran
     assert "assert [nan, nan] == [0, 0]" in ran.out
-    assert "Perturbation was on (perturb = true)" in ran.out
+    assert "Perturbation was on" in ran.out
     assert re.search(r"x @ x\nE +NotImplementedError: \"addmm_cuda\" not implemented for 'Long'", ran.out), (
         ran
     )

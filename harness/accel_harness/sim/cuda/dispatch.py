@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from accel_harness.sim.cuda import plans
+from accel_harness.sim.cuda import plans, random_numbers
 from accel_harness.sim.cuda.binding import SHIM_NAMESPACE, Shim
 from accel_harness.sim.cuda.calls import Call, Handler, Proceed, run_through
 from accel_harness.sim.cuda.plans import Interception
@@ -146,7 +146,10 @@ class CudaKernel(Kernel):
         """The CPU's kernel, with the shim's device kernels in front of it and of the ops that it calls."""
         if on_host is op.on_cpu and has_kernel(op.name, _DEVICE_KERNEL_KEY_NAME):
             on_host = op.dispatched
-        return super().for_device(op, partial(_with_device_kernels, on_host), index)
+        on_host = partial(_with_device_kernels, on_host)
+        if op.random:
+            return partial(random_numbers.draw, self._shim, on_host, op, index)
+        return on_host
 
     def _active_watchers(self) -> tuple[Handler, ...]:
         if self._thread.unwatched:
@@ -157,7 +160,7 @@ class CudaKernel(Kernel):
         return watchers
 
     def _compute_call(self, call: Call) -> Any:
-        _require_memory(call)
+        require_memory(call)
         return self.compute(call.op, call.args, call.kwargs)
 
     @called_by_torch
@@ -183,7 +186,7 @@ def _with_device_kernels(on_host: Callable[..., Any], /, *args: Any, **kwargs: A
         return on_host(*args, **kwargs)
 
 
-def _require_memory(call: Call) -> None:
+def require_memory(call: Call) -> None:
     """Refuse a tensor whose storage was resized to nothing, as FSDP does. The CPU's kernel would crash."""
     if not call.op.reads_values:
         return

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from accel_harness import incidents
-from accel_harness.sim.cuda import backward
+from accel_harness.sim.cuda import backward, random_numbers
 from accel_harness.sim.cuda.api import (
     cuda_graphs,
     cuda_libraries,
@@ -26,11 +26,11 @@ from accel_harness.sim.cuda.binding import SHIM_NAMESPACE, Shim
 from accel_harness.sim.cuda.cuda_options import NAME, CudaOptions
 from accel_harness.sim.cuda.dispatch import CudaKernel
 from accel_harness.sim.cuda.ops import (
+    arithmetic,
     collectives,
     compiled_kernels,
     ctc_loss,
     cuda_forms,
-    half_precision,
     layouts,
     recurrent,
     scaled_mm,
@@ -68,6 +68,7 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
     """Give torch simulated GPUs. As on a real machine, CUDA is not initialized until it is first used."""
     shim = Shim(library)
     shim.install()
+    random_numbers.install(shim, options.card)
     simulator = _simulator(shim)
     lines = SourceLines(shim)
     cuda = SimulatedCuda(options, shim, CudaKernel(simulator, shim, lines), lines)
@@ -141,7 +142,7 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
     refusals.refuse_kind(cuda.kernel, "Quantized", "CUDA", names)
 
     cuda_forms.install(cuda)
-    half_precision.install(cuda)
+    arithmetic.install(cuda)
     sync_batch_norm.install()
     recurrent.install(cuda)
     scaled_mm.install(cuda)

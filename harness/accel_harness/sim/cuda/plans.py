@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable, Mapping
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
+from ctypes import Structure, byref, c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, field
 
 import torch
@@ -14,7 +14,6 @@ from accel_harness.sim.shared.operators import Operator, holds_tensors, is_writt
 
 _EVERY_CALL = 2**64 - 1
 _NO_BOUND = 2**63 - 1
-_PLAN_FIELDS = (c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, *[c_uint64] * 3, c_int64, c_int64)
 
 
 class ArgumentRole(enum.Enum):
@@ -53,6 +52,8 @@ class Interception:
     flag: str | None = None
     deterministic: bool = False
     failing: bool = False
+    tf32: bool = False
+    permuted: bool = False
     least_elements: int = 0
     least_dims: int = 0
     when: Mapping[str, list[object]] = field(default_factory=dict)
@@ -65,6 +66,10 @@ class Interception:
             return False
         if self.deterministic and not torch.are_deterministic_algorithms_enabled():
             return False
+        if self.tf32 and torch.backends.cuda.matmul.fp32_precision != "tf32":
+            return False
+        if self.permuted and not any(map(_is_permuted, call.tensors())):
+            return False
         if (self.least_elements or self.least_dims) and not any(map(self._is_large, call.tensors())):
             return False
         return self.dtypes is None or not self.dtypes.isdisjoint(call.dtypes())
@@ -73,31 +78,54 @@ class Interception:
         return tensor.numel() >= self.least_elements and tensor.dim() >= self.least_dims
 
 
+class Fallbacks(Structure):
+    """The calls that go to Python. Keep in step with `Fallbacks` in shim/kernel.h."""
+
+    _fields_ = (
+        ("always", c_uint64),
+        ("if_deterministic", c_uint64),
+        ("if_tf32", c_uint64),
+        ("if_permuted", c_uint64),
+        ("on_failure", c_uint64),
+        ("most_elements", c_int64),
+        ("most_dims", c_int64),
+    )
+
+    def add(self, interception: Interception, dtypes: int) -> None:
+        """Send on the calls that meet one of its conditions. `applies_to` then checks them all."""
+        if interception.failing:
+            self.on_failure |= dtypes
+        elif interception.deterministic:
+            self.if_deterministic |= dtypes
+        elif interception.tf32:
+            self.if_tf32 |= dtypes
+        elif interception.least_elements:
+            self.most_elements = min(self.most_elements, interception.least_elements - 1)
+        elif interception.least_dims:
+            self.most_dims = min(self.most_dims, interception.least_dims - 1)
+        elif interception.permuted:
+            self.if_permuted |= dtypes
+        else:
+            self.always |= dtypes
+
+
 def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -> None:
     """Give the native kernel its plan for an op."""
-    fallback = 0 if _suits_the_native_kernel(op) else _EVERY_CALL
-    fallback_if_deterministic = 0
-    fallback_on_failure = 0
-    most_elements = most_dims = _NO_BOUND
     flags = {"pin_memory"}
+    fallbacks = Fallbacks(most_elements=_NO_BOUND, most_dims=_NO_BOUND)
+    if not _suits_the_native_kernel(op):
+        fallbacks.always = _EVERY_CALL
     for interception in interceptions:
         if interception.flag is not None:
             flags.add(interception.flag)
-        elif interception.least_elements:
-            most_elements = min(most_elements, interception.least_elements - 1)
-        elif interception.least_dims:
-            most_dims = min(most_dims, interception.least_dims - 1)
-        elif interception.failing:
-            fallback_on_failure |= _bits(shim, interception.dtypes)
-        elif interception.deterministic:
-            fallback_if_deterministic |= _bits(shim, interception.dtypes)
         else:
-            fallback |= _bits(shim, interception.dtypes)
+            fallbacks.add(interception, _bits(shim, interception.dtypes))
 
     roles = "".join(_role_of(op, declared, flags).value for declared in op.declared)
     slots = list(op.slots.values())
     returns = [-1 if slot is None else slots.index(slot) for slot in op.returns]
-    shim.declare("set_plan", None, *_PLAN_FIELDS)(
+    set_plan = shim.declare("set_plan", None, c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, c_void_p)
+    set_plan(
         op.name.encode(),
         roles.encode(),
         (c_int * len(returns))(*returns),
@@ -106,12 +134,15 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
         op.reads_values,
         op.writes_values,
         _may_make_the_host_wait(op),
-        fallback,
-        fallback_if_deterministic,
-        fallback_on_failure,
-        most_elements,
-        most_dims,
+        byref(fallbacks),
     )
+
+
+def _is_permuted(tensor: torch.Tensor) -> bool:
+    """With a size of 1, a tensor can be contiguous and still have the strides of channels_last."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return False
+    return not tensor.is_contiguous() or (tensor.dim() in (4, 5) and tensor.stride(1) < tensor.stride(2))
 
 
 def _may_make_the_host_wait(op: Operator) -> bool:

@@ -69,6 +69,8 @@ class SimulatedCuda:
         flag: str | None = None,
         deterministic: bool = False,
         failing: bool = False,
+        tf32: bool = False,
+        permuted: bool = False,
         least_elements: int = 0,
         least_dims: int = 0,
         when: Mapping[str, list[object]] | None = None,
@@ -81,13 +83,24 @@ class SimulatedCuda:
         - `deterministic`: only under `torch.use_deterministic_algorithms(True)`.
         - `failing`: the handler is only for calls whose CPU kernel raises. Such a call is run again, through
           the handler, which catches what `proceed` raises. It may see calls that succeed, too.
+        - `tf32`: only while torch's flag allows TF32 in products.
+        - `permuted`: only calls with a tensor that is not contiguous, or has the strides of channels_last.
         - `least_elements`, `least_dims`: only calls with a tensor that has at least so many.
 
         `when` is checked in Python: only calls whose arguments have one of these values, as in the table.
         """
         chosen = None if dtypes is None else frozenset(dtypes)
         interception = Interception(
-            handler, chosen, flag, deterministic, failing, least_elements, least_dims, when or {}
+            handler,
+            chosen,
+            flag,
+            deterministic,
+            failing,
+            tf32,
+            permuted,
+            least_elements,
+            least_dims,
+            when or {},
         )
         if names is None:
             self.kernel.intercept_every_op(interception)
@@ -148,10 +161,6 @@ class SimulatedCuda:
         poison = _Poison(make_error)
         self.watch(poison.refuse_op)
         self.observe(poison)
-
-    def salt_seeds(self, salt: int) -> None:
-        """Make a seed give other numbers than on the CPU. Call it before any generator is made."""
-        self.shim.set_seed_salt(salt)
 
     def twin_of(self, tensor: torch.Tensor) -> torch.Tensor:
         """A CPU tensor over a dense cuda tensor's bytes. No handler sees what is done to it."""

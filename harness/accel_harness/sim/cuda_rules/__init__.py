@@ -16,6 +16,7 @@ from accel_harness.sim.cuda_rules import (
     linear_algebra,
     missing_kernels,
     perturb,
+    tf32,
     triton_devices,
 )
 
@@ -24,6 +25,7 @@ def install(cuda: SimulatedCuda) -> None:
     """Put the rules in place. Called once in each process, as `import torch` finishes."""
     if cuda.options.perturb:
         perturb.install(cuda)  # first, so that the rules see a call before it is changed
+    tf32.install(cuda)
     device_asserts.install(cuda)
     missing_kernels.install(cuda)
     capability.install(cuda)

@@ -1,8 +1,4 @@
-"""What a GPU of the declared compute capability cannot do. Attention's kernels are in attention.py.
-
-Below 8.0 a GPU has no bfloat16 arithmetic. A real one runs most ops in it anyway, since torch emulates it.
-This one stores and converts it, but says that it lacks it, and refuses the products that a model is made of.
-"""
+"""What a GPU of the declared compute capability cannot do. Attention's kernels are in attention.py."""
 
 from functools import partial
 from typing import Any, NoReturn
@@ -11,8 +7,6 @@ import torch
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda_rules import rules
-from accel_harness.sim.shared.op_selection import rows_to_intercept
-from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.torch_compat import aten_names
 
 __tracebackhide__ = True
@@ -37,10 +31,6 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(_SCALED_PRODUCTS, _check_float8_pair)
     if capability < _FLOAT8:
         cuda.intercept(_SCALED_PRODUCTS, partial(_refuse_float8, capability))
-    if capability < _BFLOAT16:
-        patch("torch.cuda", _check_bf16_tensor_supported=lambda device: False)  # it looks for emulation
-        for row in rows_to_intercept("needs_bfloat16_hardware"):
-            cuda.intercept([row.op], partial(_refuse_bfloat16, capability), dtypes=[torch.bfloat16])
 
 
 def _dotted(capability: Capability) -> str:
@@ -60,13 +50,6 @@ def _refuse_float8(capability: Capability, call: Call, proceed: Proceed) -> NoRe
         "or ROCm MI300+"
     )
     raise RuntimeError(_message(cuda_says, "A float8 product", _FLOAT8, capability))
-
-
-def _refuse_bfloat16(capability: Capability, call: Call, proceed: Proceed) -> NoReturn:
-    torch_says = "Current CUDA Device does not support bfloat16. Please switch dtype to float16"
-    raise RuntimeError(
-        rules.EMULATED_BFLOAT16.message(torch_says, op=call.name, capability=_dotted(capability))
-    )
 
 
 def _check_float8_pair(call: Call, proceed: Proceed) -> Any:

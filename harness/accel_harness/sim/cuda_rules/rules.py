@@ -58,14 +58,6 @@ BELOW_CAPABILITY = Rule(
     "choose the dtype by torch.cuda.get_device_capability(), "
     "or raise `capability` under [tool.harness.backend.simcuda].",
 )
-EMULATED_BFLOAT16 = Rule(
-    "emulated-bfloat16",
-    "torch/cuda/__init__.py: is_bf16_supported",
-    "{op} in bfloat16 needs compute capability 8.0, and this GPU has {capability}. "
-    "A real one may emulate it, slowly, but simcuda's does not.",
-    "use float16 unless torch.cuda.is_bf16_supported(), "
-    "or raise `capability` under [tool.harness.backend.simcuda].",
-)
 FLOAT8_PAIR = Rule(
     "float8-pair",
     "native/cuda/ScaledBlas.cpp",

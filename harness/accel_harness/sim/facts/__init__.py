@@ -1,6 +1,7 @@
 """What is known about CUDA and about torch's releases, as data. Nothing here imports torch.
 
     ops.toml              what ops do on CUDA, as read in torch's source. Its head explains the format.
+    arithmetic.toml       where their results are not the CPU's
     size_limits.toml      the sizes and shapes that their kernels take
     derived/              the kernels that each device lacks, by release; `ci/derive-kernel-table` writes them
     observed.toml         what a real GPU did; `ci/gpu-replay` writes it
@@ -8,5 +9,5 @@
     patches/              everything that simcuda patches in torch
     cards.py              the GPUs that can be simulated
 
-`shared/op_table.py` makes one table of the first four.
+`shared/op_table.py` makes one table of the files that are about ops.
 """

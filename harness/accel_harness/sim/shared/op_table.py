@@ -55,6 +55,7 @@ class Unspecified(Enum):
     TIES = "ties"
     DUPLICATE_WRITES = "duplicate_writes"
     ORDER_OF_SUMS = "order_of_sums"
+    SIGNS = "signs"
 
 
 def _dtypes(names: str) -> frozenset[torch.dtype]:
@@ -78,9 +79,9 @@ SECTIONS: dict[str, Any] = {
     "synchronizes": Wait,
     "may_synchronize": bool,
     "memory_use": MemoryUse,
-    "computes_in_float32": bool,
+    "computed_as": str,
+    "divides_by_zero": bool,
     "tf32_factors": tuple,
-    "needs_bfloat16_hardware": bool,
     "unspecified": Unspecified,
     "size_limits": size_limits.read,
 }
@@ -152,7 +153,7 @@ def for_this_torch() -> OpTable:
     derived_for = rows.release_of(derived.stem)
     is_older_than_simcuda = derived_for > RELEASE  # sim runs on one such release
     table = OpTable()
-    for name in ("ops.toml", "size_limits.toml"):
+    for name in ("ops.toml", "arithmetic.toml", "size_limits.toml"):
         table.read(rows.FOLDER / name, strict=not is_older_than_simcuda)
     table.read(derived, strict=derived_for == RELEASE)
     table.read(rows.OBSERVED, strict=not is_older_than_simcuda)

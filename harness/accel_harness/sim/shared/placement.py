@@ -108,9 +108,14 @@ def _check_together(op: Operator, bound: list[Operand], anchor: Operand) -> None
 def _mixed(op: Operator, stray: Operand, anchor: Operand) -> RuntimeError:
     here = anchor.tensor.device
     there = stray.tensor.device
+    cuda_says = (
+        f"Expected all tensors to be on the same device, but found at least two devices, {here} and {there}!"
+    )
+    if stray.name == "out":  # an op that leaves the check to its kernel has other words
+        cuda_says += f" Expected out tensor to have device {here}, but got {there} instead."
     return RuntimeError(
-        f"Expected all tensors to be on the same device, but found at least two devices, {here} and {there}! "
-        f"In {op.name}, {stray} is on {there} and {anchor} is on {here}.\nLikely fix: {_fix(stray)}"
+        f"{cuda_says} In {op.name}, {stray} is on {there} and {anchor} is on {here}.\n"
+        f"Likely fix: {_fix(stray)}"
     )
 
 

@@ -16,6 +16,9 @@ namespace simcuda {
 // torch keeps this key for random generators from outside it. It comes just before the CPU's.
 constexpr auto DEVICE_KERNEL_KEY = c10::DispatchKey::CustomRNGKeyId;
 
+// The argument of the call in progress that the user has on the CPU, if there is one. The rest are twins.
+inline thread_local constinit const c10::TensorImpl* host_operand = nullptr;
+
 // Replacing a kernel warns, and a CUDA build of torch has one for most ops.
 class Silence final : public c10::WarningHandler {
   void process(const c10::Warning&) override {}

@@ -51,6 +51,17 @@ using Dtypes = uint64_t;
 constexpr Dtypes ANY_CALL = Dtypes{1} << 63;
 inline Dtypes bit_of(c10::ScalarType dtype) { return Dtypes{1} << static_cast<int>(dtype); }
 
+// The calls that go to Python. Keep in step with `Fallbacks` in plans.py.
+struct Fallbacks {
+  Dtypes always;  // a call with one of these dtypes
+  Dtypes if_deterministic;
+  Dtypes if_tf32;  // if torch's flag allows it in products
+  Dtypes if_permuted;
+  Dtypes on_failure;
+  int64_t most_elements;  // a call with a larger tensor
+  int64_t most_dims;
+};
+
 struct Plan {
   std::vector<ArgumentRole> roles;
   std::vector<int> returns;  // for each result, the argument that it is, or -1
@@ -58,11 +69,7 @@ struct Plan {
   bool reads_values;         // and not only its arguments' shapes
   bool writes_values;        // and does not only allocate
   bool makes_host_wait;      // CUDA may read something back from the device
-  Dtypes fallback;           // a call with one of these goes to Python
-  Dtypes fallback_if_deterministic;
-  Dtypes fallback_on_failure;
-  int64_t most_elements;  // a call with a larger tensor goes to Python
-  int64_t most_dims;
+  Fallbacks fallbacks;
 };
 
 // Whether a tensor is dense, on cpu or cuda, and wrapped in nothing.
@@ -73,6 +80,11 @@ inline bool is_plain(const TensorImpl* tensor) {
                       DispatchKey::ADInplaceOrView, DispatchKey::Conjugate, DispatchKey::Negative})
           .raw_repr();
   return !(tensor->key_set().raw_repr() & ~plain_keys) && tensor->has_storage();
+}
+
+inline bool products_may_use_tf32() {
+  auto precision = at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL);
+  return precision == at::Float32Precision::TF32;
 }
 
 // Visits the defined tensors in a value, which may be a list.
@@ -127,6 +139,8 @@ class ArgumentScan {
   Dtypes dtypes = ANY_CALL;
   int64_t most_elements = 0;
   int64_t most_dims = 0;
+  bool has_permuted = false;
+  const TensorImpl* host_operand = nullptr;
 
  private:
   void read(ArgumentRole role, const IValue& value) {
@@ -170,8 +184,12 @@ class ArgumentScan {
     dtypes |= bit_of(tensor->dtype().toScalarType());
     most_elements = std::max(most_elements, tensor->numel());
     most_dims = std::max(most_dims, tensor->dim());
+    has_permuted |= !tensor->is_contiguous() || tensor->is_strides_like_channels_last() ||
+                    tensor->is_strides_like_channels_last_3d();
     DeviceIndex index = on_host ? HOST : tensor->device().index();
-    if (!on_host) {
+    if (on_host) {
+      host_operand = tensor;
+    } else {
       Block* block = block_of(tensor);
       is_common &= index >= 0 && block && (block->host.nbytes() > 0 || tensor->numel() == 0);
     }
@@ -270,15 +288,21 @@ class Twins {
   c10::SmallVector<Storage, 4> shared_results_;
 };
 
-// While it lives, large allocations of host memory count against a device.
+// While it lives, the CPU's allocator and the device kernels know which call they serve.
 class ComputingOn {
  public:
-  explicit ComputingOn(DeviceIndex index) : previous_(std::exchange(this_thread.computing_on, index)) {}
+  ComputingOn(DeviceIndex index, const TensorImpl* operand)
+      : previous_index_(std::exchange(this_thread.computing_on, index)),
+        previous_operand_(std::exchange(host_operand, operand)) {}
   ComputingOn(const ComputingOn&) = delete;
-  ~ComputingOn() { this_thread.computing_on = previous_; }
+  ~ComputingOn() {
+    this_thread.computing_on = previous_index_;
+    host_operand = previous_operand_;
+  }
 
  private:
-  DeviceIndex previous_;
+  DeviceIndex previous_index_;
+  const TensorImpl* previous_operand_;
 };
 
 class Kernel final : public c10::OperatorKernel {
@@ -298,8 +322,8 @@ class Kernel final : public c10::OperatorKernel {
     trace_arguments(plan, arguments, trace);
     const DeviceIndex awaited = plan.makes_host_wait ? scan.device() : scan.copies_with();
     Trace::host_is_about_to_wait(awaited);
-    ComputingOn computing(scan.device());
-    if (!is_allowed(plan, scan) || !try_to_compute(op, plan, scan, stack)) {
+    ComputingOn computing(scan.device(), scan.host_operand);
+    if (!is_allowed(plan.fallbacks, scan) || !try_to_compute(op, plan, scan, stack)) {
       python_fallbacks.fetch_add(1, std::memory_order_relaxed);
       op.redispatchBoxed(DispatchKeySet(PYTHON_KERNEL_KEY), stack);
     }
@@ -326,14 +350,20 @@ class Kernel final : public c10::OperatorKernel {
     }
   }
 
-  static bool is_allowed(const Plan& plan, const ArgumentScan& scan) {
-    if (!scan.is_common || (scan.dtypes & plan.fallback)) {
+  static bool is_allowed(const Fallbacks& fallbacks, const ArgumentScan& scan) {
+    if (!scan.is_common || (scan.dtypes & fallbacks.always)) {
       return false;
     }
-    if (scan.most_elements > plan.most_elements || scan.most_dims > plan.most_dims) {
+    if (scan.most_elements > fallbacks.most_elements || scan.most_dims > fallbacks.most_dims) {
       return false;
     }
-    if ((scan.dtypes & plan.fallback_if_deterministic) && at::globalContext().deterministicAlgorithms()) {
+    if ((scan.dtypes & fallbacks.if_permuted) && scan.has_permuted) {
+      return false;
+    }
+    if ((scan.dtypes & fallbacks.if_deterministic) && at::globalContext().deterministicAlgorithms()) {
+      return false;
+    }
+    if ((scan.dtypes & fallbacks.if_tf32) && products_may_use_tf32()) {
       return false;
     }
     if (force_python_kernel.load(std::memory_order_relaxed)) {
@@ -372,7 +402,7 @@ class Kernel final : public c10::OperatorKernel {
       throw;  // Python would only ask again, and that would count as a second time
     } catch (...) {
       twins.follow_writes();  // a kernel may resize its output and then fail
-      if (scan.dtypes & plan.fallback_on_failure) {
+      if (scan.dtypes & plan.fallbacks.on_failure) {
         return false;
       }
       throw;

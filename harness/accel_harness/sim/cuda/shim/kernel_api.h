@@ -3,6 +3,8 @@
 
 #include <unordered_map>
 
+#include "arithmetic.h"
+#include "distributions.h"
 #include "kernel.h"
 
 namespace simcuda {
@@ -26,10 +28,14 @@ void simcuda_register_view_kernel(const char* name) {
   });
 }
 
+// `method` is a value of the section `computed_as` in facts/arithmetic.toml.
+void simcuda_register_arithmetic(const char* name, const char* method) {
+  guarded([&] { register_for_good(name, DEVICE_KERNEL_KEY, arithmetic_kernel(method)); });
+}
+
 void simcuda_set_plan(const char* name, const char* roles, const int* returns, int return_count,
                       bool counts_writes, bool reads_values, bool writes_values, bool makes_host_wait,
-                      Dtypes fallback, Dtypes fallback_if_deterministic, Dtypes fallback_on_failure,
-                      int64_t most_elements, int64_t most_dims) {
+                      const Fallbacks* fallbacks) {
   guarded([&] {
     Plan plan{.roles = {},
               .returns = {returns, returns + return_count},
@@ -37,11 +43,7 @@ void simcuda_set_plan(const char* name, const char* roles, const int* returns, i
               .reads_values = reads_values,
               .writes_values = writes_values,
               .makes_host_wait = makes_host_wait,
-              .fallback = fallback,
-              .fallback_if_deterministic = fallback_if_deterministic,
-              .fallback_on_failure = fallback_on_failure,
-              .most_elements = most_elements,
-              .most_dims = most_dims};
+              .fallbacks = *fallbacks};
     for (char role : std::string(roles)) {
       plan.roles.push_back(static_cast<ArgumentRole>(role));
     }

@@ -22,23 +22,6 @@ def install(cuda: SimulatedCuda) -> None:
     for row in rows_to_intercept("unspecified"):
         if row.value is Unspecified.DUPLICATE_WRITES:
             cuda.intercept([row.op], partial(_first_write_stays, cuda))
-        elif row.value is Unspecified.ORDER_OF_SUMS:
-            cuda.intercept([row.op], _add_backwards)
-
-
-def _add_backwards(call: Call, proceed: Proceed) -> Any:
-    """CUDA adds atomically, in any order, so a sum of floats is rounded in another way than the CPU's."""
-    name = "src" if call.has("src") else "source"
-    index, values, dim = call.argument("index"), call.argument(name), call.argument("dim")
-    is_ordinary = index.numel() > 1 and -values.dim() <= dim < values.dim()
-    if torch.are_deterministic_algorithms_enabled() or not is_ordinary:
-        return proceed(call)
-    if name == "source":
-        return proceed(call.replacing(index=index.flip(0), source=values.flip(dim)))
-    if index.dim() != values.dim():
-        return proceed(call)  # which raises
-    used = values[tuple(map(slice, index.shape))]
-    return proceed(call.replacing(index=index.flip(dim), src=used.flip(dim)))
 
 
 def _first_write_stays(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
