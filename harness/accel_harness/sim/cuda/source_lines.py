@@ -44,7 +44,7 @@ class SourceLines(Observer):
         notes = getattr(error, "__notes__", [])
         if node is None or any(note.startswith(_FORWARD_NOTE) for note in notes):
             return
-        line = self._lines_of_nodes.get((threading.get_ident(), node._sequence_nr()))
+        line = self._forward_line(node._sequence_nr())
         if line is None:
             forward = "torch.autograd.detect_anomaly() shows its forward call."
         else:
@@ -61,6 +61,12 @@ class SourceLines(Observer):
     def stream_created(self, stream: StreamId) -> None:
         """Allow more lines."""
         self._allow_more()
+
+    def _forward_line(self, sequence_number: int) -> user_code.SourceLine | None:
+        """Each thread numbers its nodes itself. A device's thread makes some too, as a checkpoint does."""
+        threads = {threading.get_ident(), *(caller.thread for caller in user_code.backward_callers[-1:])}
+        lines = {self._lines_of_nodes.get((thread, sequence_number)) for thread in threads} - {None}
+        return lines.pop() if len(lines) == 1 else None
 
     def _allow_more(self) -> None:
         now = time.process_time()

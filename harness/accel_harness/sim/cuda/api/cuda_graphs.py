@@ -6,6 +6,7 @@ when it ends. A replay makes the same calls on the same memory.
 
 import itertools
 from collections.abc import Callable
+from ctypes import c_bool, c_int64
 from functools import partial
 from typing import Any, ClassVar
 
@@ -35,19 +36,21 @@ class Capture:
 
     def __init__(self, cuda: SimulatedCuda) -> None:
         self._cuda = cuda
+        self._set_capturing = cuda.shim.declare("set_stream_capturing", None, c_int64, c_bool)
         self._steps: list[Callable[[], object]] = []
         self._overwritten: list[tuple[Tensor, Tensor]] = []  # a twin, and what it held
 
     def begin(self) -> None:
         """Start recording."""
         Capture.current = self
-        self._cuda.shim.set_capturing(True)
+        self._stream = self._cuda.current_stream(torch.cuda.current_device()).number
+        self._set_capturing(self._stream, True)
         self._cuda.watch(self._record)
 
     def end(self) -> None:
         """Stop recording, and put back all that the recorded work wrote."""
         self._cuda.unwatch(self._record)
-        self._cuda.shim.set_capturing(False)
+        self._set_capturing(self._stream, False)
         Capture.current = None
         while self._overwritten:
             twin, before = self._overwritten.pop()
@@ -90,6 +93,14 @@ class Capture:
         args, kwargs, kept_result = tree_map_only(Tensor, _keep, (call.args, call.kwargs, result))
         self._steps.append(partial(_repeat, proceed, Call(call.op, args, kwargs), kept_result))
         return result
+
+
+def run_or_record(function: Callable[..., object], /, *args: Any) -> None:
+    """Launch work that is no op: now, or if the current stream is capturing, at each replay."""
+    if Capture.current is not None and torch.cuda.is_current_stream_capturing():
+        tensors = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
+        Capture.current.add_step(partial(function, *args), tensors)
+    function(*args)
 
 
 def _keep(tensor: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
-// How many devices there are, and which device and streams each thread has made current.
+// How many devices there are, each thread's current device and streams, and which streams are capturing.
 #pragma once
 
 #include <c10/core/Device.h>
 #include <c10/core/Stream.h>
 
 #include <atomic>
+#include <mutex>
+#include <set>
 
 namespace simcuda {
 
@@ -40,6 +42,36 @@ inline DeviceIndex resolve(int64_t index) {
                                          "index, or raise `devices` under [tool.harness.backend.simcuda]."));
   }
   return static_cast<DeviceIndex>(index);
+}
+
+inline std::atomic<bool> capturing{false};  // whether a CUDA graph is being captured
+
+// The stream on which the capture began, and those that have joined it. No two side streams have one id.
+struct CapturingStreams {
+  std::mutex mutex;
+  std::set<c10::StreamId> ids;
+};
+inline auto& capturing_streams = *new CapturingStreams;
+
+inline bool is_capturing(c10::StreamId stream) {
+  if (C10_LIKELY(!capturing)) {
+    return false;
+  }
+  std::lock_guard<std::mutex> lock(capturing_streams.mutex);
+  return capturing_streams.ids.contains(stream);
+}
+
+// The same of this thread's current stream.
+inline bool is_capturing() { return is_capturing(this_thread.current_streams[this_thread.current_device]); }
+
+extern "C" [[gnu::visibility("default")]] void simcuda_set_stream_capturing(c10::StreamId stream, bool on) {
+  std::lock_guard<std::mutex> lock(capturing_streams.mutex);
+  if (on) {
+    capturing_streams.ids.insert(stream);
+  } else {
+    capturing_streams.ids.erase(stream);
+  }
+  capturing = !capturing_streams.ids.empty();
 }
 
 }  // namespace simcuda

@@ -3,17 +3,17 @@
 // Every op has finished when it returns, so nothing here waits. Python is told of each wait instead.
 #pragma once
 
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <chrono>
 #include <utility>
 
+#include "device_threads.h"
 #include "devices.h"
 #include "python.h"
 
 namespace simcuda {
-
-inline std::atomic<bool> capturing{false};  // whether a CUDA graph is being captured
 
 class Guard final : public c10::impl::DeviceGuardImplInterface {
   using Stream = c10::Stream;
@@ -24,7 +24,10 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::DeviceCapability getDeviceCapability(Device) const override { return {}; }
 
   Device getDevice() const override { return Device(CUDA, this_thread.current_device); }
-  void setDevice(Device device) const override { this_thread.current_device = resolve(device.index()); }
+  void setDevice(Device device) const override {
+    this_thread.current_device = resolve(device.index());
+    prepare_device_thread();  // autograd sets the device before each node
+  }
   Device exchangeDevice(Device device) const override {
     Device previous = getDevice();
     setDevice(device);
@@ -68,8 +71,12 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void synchronizeStream(const Stream& stream) const override {
     notify(SyncEvent::STREAM_SYNCHRONIZED, stream.device_index(), stream.id());
   }
+  // Autograd and futures call this for a tensor that crosses streams.
+  void recordDataPtrOnStream(const c10::DataPtr& pointer, const Stream& stream) const override {
+    c10::getDeviceAllocator(CUDA)->recordStream(pointer, stream);
+  }
   // Not marked as an override, because the oldest supported torch does not declare it.
-  bool isStreamCapturing(const Stream& stream) const { return capturing && stream.id() != 0; }
+  bool isStreamCapturing(const Stream& stream) const { return is_capturing(stream.id()); }
 
   void record(void** handle, const Stream& stream, const DeviceIndex, const c10::EventFlag) const override {
     if (*handle == nullptr) {
