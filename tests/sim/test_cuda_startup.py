@@ -35,6 +35,7 @@ SUITE = """
 
     @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
     def test_backward():
+        assert torch.cuda.get_device_properties(2).multi_processor_count == 58
         x = torch.ones(1, device="cuda:2", requires_grad=True)
         lib.Double.apply(x).backward()
         assert x.grad == 2
@@ -63,7 +64,9 @@ def finished(tmp_path_factory):
     """A project, and the one run of its tests on three simulated GPUs, in an xdist worker."""
     folder = tmp_path_factory.mktemp("startup")
     project = Project(folder / "project", folder / "machine")
-    project.declare('backends = ["simcuda", "cuda"]\nsource = ["lib"]\nbackend.simcuda.devices = 3')
+    project.declare(
+        'backends = ["simcuda", "cuda"]\nsource = ["lib"]\nbackend.simcuda = {devices = 3, gpu = "l4"}'
+    )
     project.write("lib/__init__.py", LIBRARY)
     project.write("rank.py", RANK)
     project.tests(SUITE)

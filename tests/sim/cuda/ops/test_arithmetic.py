@@ -64,7 +64,17 @@ def normalize(x):
     return torch.nn.functional.batch_norm(x, None, None, torch.full((1,), 3).to(x), training=True)
 
 
-@pytest.mark.parametrize("call", [sample_at_random_places, normalize, torch.nn.functional.mish])
+def pool_with_overlap(x):
+    return F.max_pool2d(x, 21, stride=1)
+
+
+def average_a_volume(x):
+    return F.adaptive_avg_pool3d(x.view(1, 9, 30, 30).abs(), 2)
+
+
+@pytest.mark.parametrize(
+    "call", [sample_at_random_places, normalize, F.mish, pool_with_overlap, average_a_volume]
+)
 def test_a_result_and_its_gradient_are_rounded_once(call):
     values = torch.randn(1, 1, 90, 90, generator=torch.Generator().manual_seed(0)).half()
     results = []
@@ -91,6 +101,13 @@ def test_a_product_is_rounded_once(dtype, either_path):
     assert torch.equal(torch.addbmm(x[0], x, x).cpu(), exact)
     assert torch.equal(torch.addbmm(x[0], x, x, out=x.new_empty(0)).cpu(), exact)
     assert torch.equal(x[0].clone().addbmm_(x, x).cpu(), exact)
+
+
+def test_long_sums_and_products_accumulate_in_float32():
+    x = torch.full((70_000, 1), 1 + 2**-10, dtype=torch.float16, device="cuda")
+    assert F.nll_loss(x, torch.zeros(70_000, dtype=torch.int64, device="cuda")) == -x[0, 0]
+    assert x[:1000].prod().item() == pytest.approx((1 + 2**-10) ** 1000, rel=1e-3)
+    assert x[:1000].prod(dtype=torch.float32).dtype is torch.float32
 
 
 def test_a_scalar_is_not_rounded_to_16_bits(either_path):

@@ -82,7 +82,7 @@ inline std::optional<c10::ScalarType> shared_16_bit_dtype(const HostCall& call) 
 
 inline void compute_in_float32(HostCall& call) {
   auto dtype = shared_16_bit_dtype(call);
-  if (!dtype) {
+  if (!dtype || !call.argument("dtype").isNone()) {
     return call.run_on_cpu();
   }
   std::vector<std::pair<at::Tensor, at::Tensor>> written;  // each with its wide copy
