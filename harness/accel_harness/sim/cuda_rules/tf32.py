@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.seams import RECURRENT_OPS, Call, Proceed, SimulatedCuda
-from accel_harness.sim.cuda_rules import derivatives
+from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
 from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
 from accel_harness.sim.shared.operators import has_bytes
 
@@ -40,7 +39,9 @@ def install(cuda: SimulatedCuda) -> None:
         least_elements=0 if always else _LEAST_SIDE**2,
     )
     if always:
-        cuda.intercept_composite(RECURRENT_OPS, _recurrent_layer)
+        cuda.intercept(
+            ["aten::_cudnn_rnn", "aten::_cudnn_rnn_backward"], _recurrent_layer, dtypes=[torch.float32]
+        )
 
 
 def rounded(tensor: Tensor) -> Tensor:
@@ -85,12 +86,7 @@ def _convolution(always: bool, call: Call, proceed: Proceed) -> Any:
 
 
 def _recurrent_layer(call: Call, proceed: Proceed) -> Any:
-    allowed = backends.cudnn.enabled and backends.cudnn.rnn.fp32_precision == "tf32"
-    if not allowed or not derivatives.is_eager(call.argument("params")):
+    if backends.cudnn.rnn.fp32_precision != "tf32":
         return proceed(call)
-    weights = []
-    for weight in call.argument("params"):
-        if weight.dim() == 2:  # this is above autograd, so the rounding is added as a constant
-            weight = weight + (rounded(weight.detach()) - weight.detach())
-        weights.append(weight)
-    return proceed(call.replacing(params=weights))
+    weights = [rounded(weight) if weight.dim() == 2 else weight for weight in call.argument("weight")]
+    return proceed(call.replacing(weight=weights))

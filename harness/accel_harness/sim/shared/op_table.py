@@ -79,11 +79,13 @@ SECTIONS: dict[str, Any] = {
     "synchronizes": Wait,
     "may_synchronize": bool,
     "memory_use": MemoryUse,
+    "uses_cublas": bool,
     "computed_as": str,
     "divides_by_zero": bool,
     "tf32_factors": tuple,
     "unspecified": Unspecified,
     "size_limits": size_limits.read,
+    "result_layouts": tuple,
 }
 _VALUES_NAME_ARGUMENTS = ("placement", "tf32_factors")
 _KEYS = {"ops", "value", "when", "since", "until", "source"}
@@ -153,7 +155,7 @@ def for_this_torch() -> OpTable:
     derived_for = rows.release_of(derived.stem)
     is_older_than_simcuda = derived_for > RELEASE  # sim runs on one such release
     table = OpTable()
-    for name in ("ops.toml", "arithmetic.toml", "size_limits.toml"):
+    for name in ("ops.toml", "arithmetic.toml", "size_limits.toml", "result_layouts.toml"):
         table.read(rows.FOLDER / name, strict=not is_older_than_simcuda)
     table.read(derived, strict=derived_for == RELEASE)
     table.read(rows.OBSERVED, strict=not is_older_than_simcuda)
