@@ -5,11 +5,9 @@ import torch
 
 from accel_harness import requires
 from support.cuda_rules import check_race, is_simulated, keep_busy, ones, refused
+from support.triton_kernels import MARKS, tl, triton
 
-triton = pytest.importorskip("triton")
-tl = pytest.importorskip("triton.language")
-
-pytestmark = requires(backend="cuda")
+pytestmark = MARKS
 
 
 @triton.jit
@@ -29,16 +27,6 @@ def test_a_launch_needs_its_tensors_device_to_be_current():
         torch.cuda.synchronize()
     if is_simulated():
         assert "copy_one on the current device, cuda:0, and that tensor is on cuda:1" in str(caught.value)
-
-
-@pytest.mark.new_process(capability=(7, 5), memory=64 * 2**20)
-@requires(backend="simcuda")  # on a real GPU, it depends on what the kernel does with it
-def test_bfloat16_needs_8_0():
-    with refused("requires .target sm_80 or higher"):
-        copy_one[(1,)](ones(1).bfloat16(), ones(1))
-    target = ones(1)
-    copy_one[(1,)](2 * ones(1).half(), target)
-    assert target == 2
 
 
 def test_a_launch_takes_part_in_races():

@@ -1,5 +1,9 @@
-"""Triton kernels, through Triton's own interpreter. TRITON_INTERPRET=1 is set for the whole run.
+"""Triton kernels. Triton specializes, compiles and caches them as on a GPU, and simcuda is its driver.
 
-The interpreter is meant for debugging on a machine that has a GPU. These modules supply what it lacks
-here. Only `watch` is imported unless the code under test imports Triton.
+    triton_driver.py   the card's properties, and the loading of a compiled kernel
+    autotuning.py      the choice of a configuration, where nothing can be timed
+    launches.py        the checks before a launch
+    interpreter/       what runs the kernel's source in place of its binary
+
+Only `watch` is imported unless the code under test imports Triton.
 """

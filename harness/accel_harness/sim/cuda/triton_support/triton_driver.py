@@ -1,11 +1,19 @@
-"""What libraries ask Triton's driver and autotuner. The real ones would load NVIDIA's driver."""
+"""The part of Triton's NVIDIA backend that would call CUDA's driver."""
 
+import re
+from functools import partial
 from typing import Any
 
 import torch
 
 from accel_harness.sim.cuda.api.stubs import unsupported
-from accel_harness.sim.cuda.triton_support.triton_modules import autotuner, nvidia_driver
+from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.cuda.triton_support.launches import Launcher
+from accel_harness.sim.cuda.triton_support.triton_modules import nvidia_driver
+
+# The attribute EIATTR_REGCOUNT of a cubin: its header, the index of a function, and the count.
+_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00....(.)\x00\x00\x00", re.DOTALL)
+_THREADS_IN_A_BLOCK = 1024
 
 
 class _Utilities:
@@ -21,21 +29,21 @@ class _Utilities:
             "mem_bus_width": properties.memory_bus_width,
         }
 
+    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[int, ...]:
+        """Handles of a module and a function, the registers and spills of a thread, and the most threads."""
+        registers = max(map(ord, _REGISTER_COUNT.findall(cubin)), default=1)
+        return 0, 0, registers, 0, _THREADS_IN_A_BLOCK
 
-def install() -> None:
-    """Make NVIDIA's the active driver, and have autotuning take the first configuration."""
+    def unload_module(self, module: int) -> None:
+        """Nothing was loaded."""
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        """What a kernel prints is not limited."""
+
+
+def install(cuda: SimulatedCuda) -> None:
+    """Make NVIDIA's the active driver, with our launcher."""
     nvidia_driver.CudaUtils = _Utilities
-    nvidia_driver.libcuda_dirs = unsupported("launch a compiled Triton kernel")
+    nvidia_driver.CudaLauncher = partial(Launcher, cuda)
+    nvidia_driver.libcuda_dirs = unsupported("link against CUDA's driver")
     nvidia_driver.CudaDriver.is_active = staticmethod(torch.cuda.is_available)
-    autotuner.Autotuner._bench = _equally_fast
-    autotuner.Autotuner.check_disk_cache = _tune_without_a_cache
-
-
-def _equally_fast(*args: object, **kwargs: object) -> list[float]:
-    return [0.0, 0.0, 0.0]
-
-
-def _tune_without_a_cache(tuner: object, key: object, configurations: object, tune: Any) -> bool:
-    """The cache's key needs a compiled kernel, and a real GPU must never read these timings from it."""
-    tune()
-    return False

@@ -1,13 +1,13 @@
-"""Triton's modules, untyped. Triton is no dependency, and its interpreter is private."""
+"""Triton's modules, untyped. Triton is no dependency, and most of these are private."""
 
 from importlib import import_module
 from typing import Any
 
-language: Any = import_module("triton.language")
-interpreter: Any = import_module("triton.runtime.interpreter")
+allocation: Any = import_module("triton.runtime._allocation")
 autotuner: Any = import_module("triton.runtime.autotuner")
+compiler: Any = import_module("triton.compiler.compiler")
+jit: Any = import_module("triton.runtime.jit")
+language: Any = import_module("triton.language.core")
 nvidia_driver: Any = import_module("triton.backends.nvidia.driver")
-libdevices: list[Any] = [
-    import_module("triton.language.extra.libdevice"),
-    import_module("triton.language.extra.cuda.libdevice"),
-]
+semantic: Any = import_module("triton.language.semantic")
+str_to_ty: Any = import_module("triton.language").str_to_ty

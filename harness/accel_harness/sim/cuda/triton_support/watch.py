@@ -1,5 +1,6 @@
 """Patching Triton when it is imported, if it ever is."""
 
+import os
 from functools import partial
 
 from accel_harness import import_watch
@@ -8,18 +9,12 @@ from accel_harness.sim.cuda.seams import SimulatedCuda
 
 def install(cuda: SimulatedCuda) -> None:
     """Wait for `import triton`."""
+    os.environ.pop("TRITON_INTERPRET", None)
     import_watch.around_import("triton", after=partial(_patch, cuda))
 
 
 def _patch(cuda: SimulatedCuda) -> None:
-    try:
-        import numpy  # noqa: F401
-    except ImportError:
-        return  # the interpreter cannot load, and says so when a kernel is defined
-    from accel_harness.sim.cuda.triton_support import bfloat16, launches, libdevice, shortcuts, triton_driver
+    from accel_harness.sim.cuda.triton_support import autotuning, triton_driver
 
-    triton_driver.install()
-    shortcuts.install()  # before the launcher, so that they run under its lock
-    launches.install(cuda)
-    bfloat16.install()
-    libdevice.install()
+    triton_driver.install(cuda)
+    autotuning.install(cuda)
