@@ -83,7 +83,6 @@ def _variables_for_children(options: CudaOptions, shim: shim_build.BuiltShim) ->
         "PYTHONPATH": _put_first(_BOOT_FOLDER, "PYTHONPATH"),
         # A child that never joins, such as a C++ program, must not reach the real driver either.
         "LD_LIBRARY_PATH": _put_first(str(shim.driver_folder), "LD_LIBRARY_PATH"),
-        "TRITON_INTERPRET": "1",
     }
 
 

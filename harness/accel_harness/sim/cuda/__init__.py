@@ -7,7 +7,7 @@
     seams                     what the rules in `cuda_rules` build on
     api/                      the layer under `torch.cuda`
     ops/                      ops and kinds of tensor that need more than the generic kernel
-    triton_support/           what Triton's interpreter lacks
+    triton_support/           Triton's driver, and what runs its kernels
     installation              all of it, in order
 
 Only `cuda_options`, `real_driver` and `shim_build` load without torch.

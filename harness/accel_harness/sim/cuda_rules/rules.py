@@ -53,10 +53,10 @@ SIZE_LIMIT = Rule(
 )
 BELOW_CAPABILITY = Rule(
     "below-capability",
-    "native/cuda/ScaledBlas.cpp, Triton's backends/nvidia/compiler.py",
-    "{what} needs compute capability {needed}, and this GPU has {capability}.",
+    "native/cuda/ScaledBlas.cpp",
+    "A float8 product needs compute capability 8.9, and this GPU has {capability}.",
     "choose the dtype by torch.cuda.get_device_capability(), "
-    "or raise `capability` under [tool.harness.backend.simcuda].",
+    "or choose another `gpu` under [tool.harness.backend.simcuda].",
 )
 FLOAT8_PAIR = Rule(
     "float8-pair",
