@@ -74,7 +74,7 @@ def test_eval_mode_is_fine_where_no_gradient_passes(layer, x):
 
 def test_a_second_derivative_is_refused(layer, x):
     penalty = gradient_penalty(layer, x)
-    with refused("Double backwards is not supported for CuDNN RNNs"):
+    with pytest.raises(NotImplementedError, match="Double backwards is not supported for CuDNN RNNs"):
         penalty.backward()
 
 
@@ -95,7 +95,7 @@ def test_forward_mode_is_refused():
     layer = nn.RNN(2, 3).cuda()
     with forward_ad.dual_level():
         x = forward_ad.make_dual(ones(4, 2, 2), ones(4, 2, 2))
-        with refused("Trying to use forward AD with _cudnn_rnn"):
+        with pytest.raises(NotImplementedError, match="Trying to use forward AD with _cudnn_rnn"):
             layer(x)
         with without_cudnn():
             assert forward_ad.unpack_dual(layer(x)[0]).tangent is not None

@@ -1,6 +1,6 @@
-"""A whole LSTM, GRU or RNN as one op. Cell by cell, 20 time steps would be some 700 calls of the kernel.
+"""LSTM, GRU and RNN layers become one call of `aten::_cudnn_rnn`, as in native/cudnn/RNN.cpp.
 
-Twins go in, the CPU's own op runs under autograd, and the results are labelled cuda.
+So autograd has cuDNN's node, with the derivatives that it lacks. The kernels are in recurrent_kernels.py.
 """
 
 from functools import partial
@@ -9,89 +9,98 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Proceed
+from accel_harness.sim.cuda.ops import flat_weights, recurrent_kernels
+from accel_harness.sim.cuda.ops.recurrent_kernels import MODES
 from accel_harness.sim.cuda.seams import RECURRENT_OPS, SimulatedCuda
 from accel_harness.sim.shared.operators import tensors_in
-from accel_harness.sim.shared.torch_compat import C
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch, register_kernel
 
 __tracebackhide__ = True
+
+_cudnn_rnn: Any = torch._cudnn_rnn
+_AUTOCAST = C.DispatchKeySet(C.DispatchKey.AutocastCUDA)
+_FOLLOWS_AUTOCAST_DTYPE = RELEASE >= (2, 16)  # before, cudnn/AutocastRNN.cpp always takes float16
 
 
 def install(cuda: SimulatedCuda) -> None:
     """Take the recurrent layers, plain and packed."""
-    cuda.intercept_composite(RECURRENT_OPS, partial(_run_whole, cuda))
+    dtypes = {torch.float16, torch.float32, torch.float64}
+    if cuda.options.capability >= (8, 0):
+        dtypes.add(torch.bfloat16)
+    cuda.intercept_composite(RECURRENT_OPS, partial(_run_layers, dtypes))
+    register_kernel("aten::_cudnn_rnn", "AutocastCUDA", _autocast)
+    patch("torch.backends.cudnn.rnn", get_cudnn_mode=lambda mode: MODES.index(mode.lower()))
+    flat_weights.install(cuda)
+    recurrent_kernels.install(cuda)
 
 
-class _ToHost(torch.autograd.Function):
-    """The twins of some tensors, with gradients flowing back."""
-
-    @staticmethod
-    def forward(context: Any, shim: Shim, *tensors: Tensor) -> tuple[Tensor, ...]:
-        context.device = tensors[0].device
-        context.set_materialize_grads(False)
-        # A twin has a version counter of its own, so only the originals can show a later write.
-        context.save_for_backward(*tensors)
-        twins = tuple(map(shim.twin_of, tensors))
-        constants = []
-        for twin, needs_gradient in zip(twins, context.needs_input_grad[1:], strict=True):
-            if not needs_gradient:
-                constants.append(twin)
-        context.mark_non_differentiable(*constants)
-        return twins
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        _ = context.saved_tensors  # raises if one of them has been written to
-        return None, *_copied(gradients, context.device)
-
-
-class _ToDevice(torch.autograd.Function):
-    """Copies of some CPU tensors on a device. The CPU's backward may have saved the originals."""
-
-    @staticmethod
-    def forward(context: Any, shim: Shim, index: int, *tensors: Tensor) -> tuple[Tensor, ...]:
-        context.set_materialize_grads(False)
-        return tuple(shim.lift(tensor.clone(), index) for tensor in tensors)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *_copied(gradients, torch.device("cpu"))
-
-
-def _copied(gradients: tuple[Tensor | None, ...], device: torch.device) -> list[Tensor | None]:
-    """Copies and not twins, since the engine adds in place to a gradient that it takes for its own."""
-    return [None if gradient is None else gradient.to(device) for gradient in gradients]
-
-
-def _run_whole(cuda: SimulatedCuda, call: Call, by_cells: Proceed) -> Any:
-    input_name = "data" if call.has("data") else "input"
+def _run_layers(cudnn_dtypes: set[torch.dtype], call: Call, by_cells: Proceed) -> Any:
+    sequence = call.args[0]
     states = tensors_in(call.argument("hx"))
-    tensors = [call.argument(input_name), *states, *call.argument("params")]
-    if cuda.kernel.is_watched() or not _is_ordinary(call, tensors):
+    weights = call.argument("params")
+    batch_sizes = call.optional_argument("batch_sizes")
+    # As `use_cudnn` in native/RNN.cpp.
+    uses_cudnn = C._get_cudnn_enabled() and sequence.dtype in cudnn_dtypes and sequence.numel() > 0
+    if not uses_cudnn or not _is_ordinary([sequence, *states, *weights], batch_sizes):
         return by_cells(call)
 
-    twin_input, *twins = _ToHost.apply(cuda.shim, *tensors)  # type: ignore[no-untyped-call]
-    twin_states = twins[: len(states)]
-    on_host = call.replacing(
-        **{input_name: twin_input},
-        hx=twin_states if isinstance(call.argument("hx"), list) else twin_states[0],
-        params=twins[len(states) :],
+    hidden_size = states[-1].size(2)
+    projection_size = 0 if states[0].size(2) == hidden_size else states[0].size(2)
+    per_layer = 4 if call.argument("has_biases") else 2
+    if projection_size:
+        per_layer += 1
+    results = _cudnn_rnn(
+        input=sequence,
+        weight=weights,
+        weight_stride0=per_layer,
+        weight_buf=flat_weights.buffer_of(weights, per_layer),
+        hx=states[0],
+        cx=states[1] if len(states) > 1 else None,
+        mode=MODES.index(call.op.base_name),
+        hidden_size=hidden_size,
+        proj_size=projection_size,
+        num_layers=call.argument("num_layers"),
+        batch_first=bool(call.optional_argument("batch_first")),
+        dropout=call.argument("dropout"),
+        train=call.argument("train"),
+        bidirectional=call.argument("bidirectional"),
+        batch_sizes=[] if batch_sizes is None else batch_sizes.tolist(),
+        dropout_state=None,
     )
-    results = call.op.overload(*on_host.args)
-    return _ToDevice.apply(cuda.shim, tensors[0].get_device(), *results)  # type: ignore[no-untyped-call]
+    return results[: 1 + len(states)]
 
 
-def _is_ordinary(call: Call, tensors: list[Tensor]) -> bool:
-    """Whether nothing needs to see the cells: no rule, no generator, no transform and no tracer."""
-    if call.argument("dropout") and call.argument("train"):
-        return False
-    batch_sizes = call.optional_argument("batch_sizes")
-    if batch_sizes is not None and not batch_sizes.is_cpu:
-        return False
-    if C._is_any_autocast_enabled() or C._is_tracing() or C._len_torch_dispatch_stack():
-        return False
-    if C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+def _is_ordinary(tensors: list[Tensor], batch_sizes: Tensor | None) -> bool:
+    """Whether these are real tensors, each where it belongs. If not, torch's own code has the error."""
+    if C._is_tracing() or (batch_sizes is not None and not batch_sizes.is_cpu):
         return False
     device = tensors[0].device
     return all(type(tensor) in (Tensor, torch.nn.Parameter) and tensor.device == device for tensor in tensors)
+
+
+@called_by_torch
+def _autocast(
+    sequence: Tensor,
+    weights: list[Tensor],
+    per_layer: int,
+    buffer: Tensor | None,
+    hidden: Tensor,
+    cell: Tensor | None,
+    *options: Any,
+) -> Any:
+    dtype = torch.get_autocast_dtype("cuda") if _FOLLOWS_AUTOCAST_DTYPE else torch.float16
+
+    def cast(tensor: Tensor | None) -> Tensor | None:
+        if tensor is None or tensor.dtype is torch.float64:
+            return tensor
+        return tensor.to(dtype)
+
+    with C._ExcludeDispatchKeyGuard(_AUTOCAST), C.DisableTorchFunction():
+        cast_weights = list(map(cast, weights))
+        if cast_weights[0] is not weights[0]:
+            buffer = sequence.new_empty(
+                0, dtype=dtype
+            )  # torch casts them into a buffer, and so does not warn
+        return _cudnn_rnn(cast(sequence), cast_weights, per_layer, buffer, cast(hidden), cast(cell), *options)
