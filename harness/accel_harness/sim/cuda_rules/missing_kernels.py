@@ -1,4 +1,4 @@
-"""Ops, dtypes and shapes for which the CPU has a kernel and CUDA has none, and the other way round."""
+"""Ops and dtypes for which the CPU has a kernel and CUDA has none, and the other way round."""
 
 import re
 from functools import cache, partial, reduce
@@ -7,10 +7,9 @@ from typing import Any, NoReturn
 import torch
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
-from accel_harness.sim.cuda_rules import rules
+from accel_harness.sim.cuda_rules import rules, sizes
 from accel_harness.sim.shared import half_fft, op_table
 from accel_harness.sim.shared.op_selection import overloads_of, rows_to_intercept
-from accel_harness.sim.shared.size_limits import SizeLimit
 from accel_harness.sim.shared.torch_compat import C, has_kernel, scalar_type_name
 from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
 
@@ -35,8 +34,7 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(overloads_of("native_layer_norm", "native_group_norm"), _check_norm, dtypes=LOW_PRECISION)
     transforms = overloads_of("_fft_r2c", "_fft_c2r", "_fft_c2c")
     cuda.intercept(transforms, _check_half_fft, dtypes=[torch.float16, torch.complex32])
-    for row in rows_to_intercept("size_limits"):
-        cuda.intercept([row.op], partial(_check_sizes, row.value), when=row.when)
+    sizes.install(cuda)
 
 
 def _cannot_run(name: str) -> str:
@@ -115,19 +113,8 @@ def _check_norm(call: Call, proceed: Proceed) -> Any:
 
 
 def _check_half_fft(call: Call, proceed: Proceed) -> Any:
-    sizes = [call.argument("self").size(dim) for dim in call.argument("dim")]
+    lengths = [call.argument("self").size(dim) for dim in call.argument("dim")]
     if call.has("last_dim_size"):
-        sizes[-1] = call.argument("last_dim_size")
-    half_fft.require_powers_of_two(sizes)
+        lengths[-1] = call.argument("last_dim_size")
+    half_fft.require_powers_of_two(lengths)
     return proceed(call)
-
-
-def _check_sizes(limits: list[SizeLimit], call: Call, proceed: Proceed) -> Any:
-    result = proceed(call)  # a misplaced tensor or a wrong shape is reported first, on CUDA too
-    for limit in limits:
-        shape = call.argument(limit.argument).shape
-        size = shape[limit.dim]
-        if size <= limit.above or size % limit.multiple_of:
-            cuda_says = limit.cuda_says.format(size=size, shape="x".join(map(str, shape)))
-            raise RuntimeError(rules.SIZE_LIMIT.message(cuda_says, op=call.name))
-    return result
