@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from accel_harness.sim.cuda.calls import Call, Proceed
+from accel_harness.sim.cuda.ops import cudnn_ops, int4_mm, result_layouts
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared.torch_compat import aten_names
 
@@ -23,10 +24,12 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
     cuda.intercept(["aten::_addmm_activation", "aten::_addmm_activation.out"], _gelu_by_tanh, flag="use_gelu")
-    cuda.intercept(["aten::cudnn_convolution_relu", "aten::cudnn_convolution_add_relu"], _convolution_relu)
     cuda.intercept(["aten::record_stream"], _record_stream)
     cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
+    cudnn_ops.install(cuda)
+    int4_mm.install(cuda)
+    result_layouts.install(cuda)
 
 
 def _softmax_to_float(call: Call, proceed: Proceed) -> Any:
@@ -44,16 +47,6 @@ def _gelu_by_tanh(call: Call, proceed: Proceed) -> Any:
         *call.args, **{name: call.kwargs[name] for name in call.kwargs if name != "use_gelu"}
     )
     return torch.ops.aten.gelu_(product, approximate="tanh")
-
-
-def _convolution_relu(call: Call, proceed: Proceed) -> Any:
-    names = ("self", "weight", "bias", "stride", "padding", "dilation", "groups")
-    convolve = torch.conv2d if call.argument("self").dim() == 4 else torch.conv3d
-    result = convolve(*map(call.argument, names))
-    if call.has("z"):
-        alpha = call.argument("alpha")
-        result.add_(call.argument("z"), alpha=1 if alpha is None else alpha)
-    return result.relu_()
 
 
 def _pinned_copy(call: Call, proceed: Proceed) -> Any:

@@ -34,6 +34,11 @@ def _multiply(call: Call, proceed: Proceed) -> Any:
     _check_operands(left, right)
     left_scale, right_scale = _scales(call)
     _check_layouts(left, right)
+    if dtype is torch.float8_e5m2 and dtype not in (left.dtype, right.dtype):
+        raise RuntimeError(
+            "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED. cuBLAS gives float8_e5m2 only if an operand has it.\n"
+            "Likely fix: ask for another out_dtype, and convert the result."
+        )
 
     product = _scaled(left, left_scale) @ _scaled(right.t(), right_scale.t()).t()
     if bias is not None:
