@@ -271,6 +271,7 @@ def test_a_lazy_clone_shares_memory_until_one_side_is_written():
     before = torch.cuda.memory_allocated()
     x = torch.ones(128, device="cuda")
     clone = x._lazy_clone()
+    assert (x + clone).tolist() == [2] * 128
     assert torch.cuda.memory_allocated() - before == 512
     x += 1
     clone.resize_(256)[128:] = 5

@@ -1,10 +1,11 @@
 """The entry points of shim/shim.cpp, declared to ctypes."""
 
 import ctypes
+import enum
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p, py_object
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
@@ -17,16 +18,16 @@ __tracebackhide__ = True
 SHIM_NAMESPACE = "harness_simcuda"  # of the ops through which the shim calls Python
 
 
-class MemoryStats(NamedTuple):
-    """What one device holds now, has held at most, and has ever been asked for."""
+PoolId = tuple[int, int]  # of a pool of memory. That of the ordinary one is (0, 0).
 
-    bytes: int
-    peak_bytes: int
-    total_bytes: int
-    allocations: int
-    peak_allocations: int
-    total_allocations: int
-    refusals: int
+
+class Route(enum.IntEnum):
+    """Whose allocations go to a private pool. Keep in step with `Route` in shim/memory_api.h."""
+
+    ALL = 0
+    THIS_THREAD = 1
+    THIS_STREAM = 2
+    CAPTURING_STREAMS = 3
 
 
 class LastUse(ctypes.Structure):
@@ -42,9 +43,18 @@ class LastUse(ctypes.Structure):
 
 
 class History(ctypes.Structure):
-    """What the shim knows of a storage. Keep in step with `History` in shim/history.h."""
+    """What the shim knows of a storage. Keep in step with `History` in shim/clock.h."""
 
-    _fields_ = (("identity", c_int64), ("writes", LastUse * 2), ("reads", LastUse * 2))
+    _fields_ = (
+        ("identity", c_int64),
+        ("writes", LastUse * 2),
+        ("reads", LastUse * 2),
+        ("position", c_int64),
+        ("size", c_int64),
+        ("device", c_int64),
+        ("stream", c_int64),
+        ("recorded_streams", c_uint64),
+    )
 
 
 class Shim:
@@ -59,11 +69,9 @@ class Shim:
 
         self.set_device_count = declare("set_device_count", None, c_int)
         self.is_on_side_stream = declare("is_on_side_stream", c_bool)
-        self.set_capturing = declare("set_capturing", None, c_bool)
-        self.set_seed_salt = declare("set_seed_salt", None, c_uint64)
         self.default_generator = declare("default_generator", py_object, c_int)
-        self.reset_peaks = declare("reset_peaks", None, c_int)
-        self.set_memory_limit = declare("set_memory_limit", None, c_int, c_int64)
+        self.set_uncounted = declare("set_uncounted", c_bool, c_bool)  # returns what it was, on this thread
+        self.place_temporaries = declare("place_temporaries", None)
 
         self.register_native_kernel = declare("register_native_kernel", None, c_char_p)
         self.register_view_kernel = declare("register_view_kernel", None, c_char_p)
@@ -78,14 +86,16 @@ class Shim:
 
         self._read_history = declare("read_history", None, c_void_p, c_void_p)
         self._resolve = declare("resolve", c_int, c_int)
-        self._read_memory_stats = declare("read_memory_stats", None, c_int, c_void_p)
+        self._take_freed = declare("take_freed", c_bool, c_void_p)
+        self._begin_route = declare("begin_route", None, c_int, c_uint64, c_uint64, c_int)
+        self._borrow = declare("borrow", py_object, c_void_p)
         self._dtype_bit = declare("dtype_bit", c_uint64, c_void_p)
         self._twin_of = declare("twin_of", py_object, c_void_p)
         self._lift = declare("lift", py_object, c_void_p, c_int)
         self._follow = declare("follow", None, c_void_p, c_void_p)
         self._storage_over = declare("storage_over", py_object, c_void_p, c_int)
         self._host_storage = declare("host_storage", py_object, c_void_p)
-        self._repoint = declare("repoint", None, c_void_p)
+        self._use_shared_memory = declare("use_shared_memory", None, c_void_p, c_void_p)
         self._resize_storage = declare("resize_storage", None, c_void_p, c_int64)
         self._prepare_for_lazy_clone = declare("prepare_for_lazy_clone", None, c_void_p)
 
@@ -100,11 +110,33 @@ class Shim:
         """The device that an index names; None names the current one. Raises if there is no such device."""
         return int(self._resolve(-1 if index is None else index))
 
-    def memory_stats(self, index: int) -> MemoryStats:
-        """A device's memory figures."""
-        figures = (c_int64 * len(MemoryStats._fields))()
-        self._read_memory_stats(index, figures)
-        return MemoryStats(*figures)
+    def declare_table(self, name: str, *arguments: Any) -> Callable[..., list[int]]:
+        """An entry point that returns numbers, with their count in front."""
+        function = self.declare(name, ctypes.POINTER(c_int64), *arguments)
+
+        def read(*values: object) -> list[int]:
+            table = function(*values)
+            return list(table[1 : 1 + table[0]])
+
+        return read
+
+    def begin_route(self, index: int, pool: PoolId, route: Route) -> None:
+        """Send some allocations to a private pool, and take a reference to it."""
+        self._begin_route(index, *pool, route)
+
+    def begin_capture_to_pool(self, index: int, pool: PoolId) -> None:
+        """The same for all streams that are being captured."""
+        self.begin_route(index, pool, Route.CAPTURING_STREAMS)
+
+    def borrow(self, storage: UntypedStorage) -> UntypedStorage:
+        """A cuda storage over the same bytes that does not keep them allocated. It is always safe to use."""
+        borrowed: UntypedStorage = self._borrow(storage._cdata)
+        return borrowed
+
+    def take_freed(self) -> History | None:
+        """The history of the next storage that has been freed and that two streams may have used."""
+        history = History()
+        return history if self._take_freed(ctypes.byref(history)) else None
 
     def history(self, tensor: Tensor) -> History:
         """What the default stream has done to a dense cuda tensor's storage."""
@@ -124,7 +156,7 @@ class Shim:
         return twin
 
     def lift(self, twin: Tensor, index: int) -> Tensor:
-        """A tensor on `cuda:index` over a dense or nested CPU tensor's bytes."""
+        """A tensor on `cuda:index` that takes over a dense or nested CPU tensor. The two then share bytes."""
         if twin.is_quantized:
             raise tensor_limit(NAME, "quantized")
         if twin.is_mkldnn:
@@ -137,7 +169,7 @@ class Shim:
         self._follow(tensor._cdata, twin._cdata)
 
     def storage_over(self, host: UntypedStorage, index: int) -> UntypedStorage:
-        """A storage on `cuda:index` over a CPU storage."""
+        """A storage on `cuda:index` that takes over a CPU storage."""
         storage: UntypedStorage = self._storage_over(host._cdata, index)
         return storage
 
@@ -146,9 +178,9 @@ class Shim:
         host: UntypedStorage = self._host_storage(storage._cdata)
         return host
 
-    def repoint(self, storage: UntypedStorage) -> None:
-        """Make a cuda storage follow its CPU storage, which has moved."""
-        self._repoint(storage._cdata)
+    def use_shared_memory(self, storage: UntypedStorage, host: UntypedStorage) -> None:
+        """Put a CPU storage that processes share behind a cuda one. No figure changes."""
+        self._use_shared_memory(storage._cdata, host._cdata)
 
     def resize_storage(self, storage: UntypedStorage, size: int) -> None:
         """Resize a cuda storage in place, so that every tensor over it follows."""

@@ -18,6 +18,7 @@ from accel_harness.sim.races.in_flight import InFlight
 from accel_harness.sim.races.ordering import Moment, Ordering, Pending
 from accel_harness.sim.races.pinned_sources import PinnedSources
 from accel_harness.sim.races.regions import Region
+from accel_harness.sim.races.sleeps import Sleeps
 from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.operators import has_bytes
 from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
@@ -40,10 +41,13 @@ class Copy:
 class HostCopies:
     """Remembers each such copy until the host has waited for it, and checks the uses of its pinned end."""
 
-    def __init__(self, cuda: SimulatedCuda, ordering: Ordering, sources: PinnedSources) -> None:
+    def __init__(
+        self, cuda: SimulatedCuda, ordering: Ordering, sources: PinnedSources, sleeps: Sleeps
+    ) -> None:
         self._cuda = cuda
         self._ordering = ordering
         self._sources = sources
+        self._sleeps = sleeps
         # By the pinned storage. A storage keeps its Python object for as long as it lives.
         self._copies: weakref.WeakKeyDictionary[Any, deque[Copy]] = weakref.WeakKeyDictionary()
         self._pending: Pending[weakref.ref[Any]] = Pending()  # the storage of each
@@ -67,6 +71,7 @@ class HostCopies:
                 self._copies.setdefault(host.untyped_storage(), deque(maxlen=_MOST_COPIES)).append(copy)
                 self._pending.add(copy.moment, weakref.ref(host.untyped_storage()))
             self._in_flight.hold(host)
+            self._sleeps.keep_while_asleep(stream, host.untyped_storage())
             self._cuda.shim.report_waits(True)
             if copy.fills:
                 self._sources.forget(host)
@@ -95,8 +100,9 @@ class HostCopies:
         with self._ordering.lock:
             for reference in self._pending.pop_while(self._ordering.is_over_for_the_host):
                 self._in_flight.release_landed(self._in_flight.held_over(reference()))
+            self._sleeps.wake_finished()
             self._sources.verify_finished()
-            if not self._pending and self._sources.is_empty():
+            if not self._pending and self._sources.is_empty() and self._sleeps.is_empty():
                 self._cuda.shim.report_waits(False)
 
     def _unfinished(self, tensor: Tensor) -> list[Copy]:

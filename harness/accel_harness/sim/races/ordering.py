@@ -10,7 +10,7 @@ from accel_harness.sim.cuda.calls import Call
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.cuda.synchronization import Observer, StreamId, makes_the_host_wait
 
-_POOL_SIZE = 32  # torch hands out each device's side streams in turn, from this many
+POOL_SIZE = 32  # torch hands out each device's side streams in turn, from this many
 _MOST_EVENTS = 4096
 
 Item = TypeVar("Item")
@@ -170,6 +170,6 @@ def _merge(clock: Clock, other: Clock) -> None:
 
 def pooled(stream: StreamId) -> StreamId:
     """The stream of torch's pool that a side stream would be on a GPU."""
-    if stream.number <= _POOL_SIZE:
+    if stream.number <= POOL_SIZE:
         return stream
-    return StreamId(stream.device, (stream.number - 1) % _POOL_SIZE + 1)
+    return StreamId(stream.device, (stream.number - 1) % POOL_SIZE + 1)

@@ -1,7 +1,6 @@
 """Two streams that use the same bytes, one of them to write, with no wait between them."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,8 +14,10 @@ from accel_harness.sim.cuda.seams import SimulatedCuda, TritonLaunch
 from accel_harness.sim.cuda.synchronization import StreamId
 from accel_harness.sim.cuda_rules import rules
 from accel_harness.sim.exceptions import finding
+from accel_harness.sim.races.accesses import Access
 from accel_harness.sim.races.ordering import Moment, Ordering, pooled
 from accel_harness.sim.races.regions import Region
+from accel_harness.sim.races.reuse import FreedMemory
 from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.operators import has_bytes
 
@@ -26,24 +27,6 @@ __tracebackhide__ = True
 _OPS_CHECKED_AFTER = 5000
 _MOST_STORAGES = 20_000
 _MOST_ACCESSES = 64  # to one storage
-
-
-@dataclass(frozen=True)
-class Access:
-    """One op's use of one tensor."""
-
-    op: str
-    line: user_code.SourceLine | None
-    moment: Moment
-    writes: bool
-    region: Region
-
-    def __str__(self) -> str:
-        verb = "writes" if self.writes else "reads"
-        device, number = self.moment.stream
-        stream = f"stream {number}" if number else "the default stream"
-        line = self.line or "an earlier line, which was not noted"
-        return f"{self.op} {verb} it on {stream} of cuda:{device}, at {line}"
 
 
 class StreamRaces:
@@ -60,6 +43,7 @@ class StreamRaces:
         self._accesses: OrderedDict[int, list[Access]] = OrderedDict()
         self._running: dict[StreamId, Moment] = {}  # each side stream's last op
         self._ops_left = 0
+        self._freed = FreedMemory(ordering)
 
     def check(self, call: Call, proceed: Proceed) -> Any:
         """The watcher."""
@@ -72,6 +56,7 @@ class StreamRaces:
         line = user_code.current_line()
 
         with self._ordering.lock:
+            self._take_in_freed()
             self._ordering.join(streams.values())
             moments = {device: self._ordering.now(stream) for device, stream in streams.items()}
 
@@ -87,8 +72,10 @@ class StreamRaces:
                     use(tensor, id(tensor) in written)
 
         result = proceed(call)
+        self._cuda.shim.place_temporaries()
 
         with self._ordering.lock:
+            self._take_in_freed()
             for value in tree_leaves(result):
                 if has_bytes(value) and not any(value is tensor for tensor in tensors):
                     use(value, True)
@@ -120,7 +107,10 @@ class StreamRaces:
         history = self._cuda.shim.history(tensor)
         stream = access.moment.stream
         earlier = self._accesses.pop(history.identity, [])
-        for other in [*earlier, *self._native_accesses(history, access)]:
+        native = self._native_accesses(history, stream.device) if stream.number else []
+        if access.writes:
+            self._freed.check_write(history, access, tensor.data_ptr())
+        for other in [*earlier, *native]:
             may_clash = (other.writes or access.writes) and not self._ordering.is_over_for(
                 stream, other.moment
             )
@@ -136,11 +126,14 @@ class StreamRaces:
         if len(self._accesses) > _MOST_STORAGES:
             self._accesses.popitem(last=False)
 
-    def _native_accesses(self, history: History, access: Access) -> list[Access]:
-        """The default stream's last writes and reads of the storage, if the access is a side stream's."""
-        default = StreamId(access.moment.stream.device, 0)
-        if access.moment.stream == default:
-            return []
+    def _take_in_freed(self) -> None:
+        while history := self._cuda.shim.take_freed():
+            accesses = self._accesses.pop(history.identity, [])
+            self._freed.add(history, [*accesses, *self._native_accesses(history, history.device)])
+
+    def _native_accesses(self, history: History, device: int) -> list[Access]:
+        """The default stream's last writes and reads of the storage."""
+        default = StreamId(device, 0)
         found = []
         for use in history.writes:
             if use.tick:

@@ -24,6 +24,11 @@ def install(simulator: Simulator) -> None:
             return torch_construct(cls, *args, **kwargs)
         index = simulator.resolve(torch.device(device).index)
         kwargs["device"] = "cpu"
+        is_size = len(args) == 1 and type(args[0]) is int and args[0] > 0
+        if is_size and simulator.device_type == "cuda":  # its `storage_over` copies, and there is no need
+            storage = simulator.storage_over(torch_construct(UntypedStorage, **kwargs), index)
+            simulator.resize_storage(storage, args[0])
+            return storage
         return simulator.storage_over(torch_construct(UntypedStorage, *args, **kwargs), index)
 
     def new(self: UntypedStorage) -> Any:

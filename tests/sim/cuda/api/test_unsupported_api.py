@@ -35,11 +35,11 @@ def quantize(x):
     [
         (lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), "quantized tensors"),
         (lambda x: torch.cudnn_grid_sampler(x[None, None], x[None, None]), "has no CPU kernel"),
-        (lambda x: torch.cuda.MemPool(), "private memory pool"),
-        (lambda x: torch.cuda.caching_allocator_alloc(8), "outside a tensor"),
+        (lambda x: torch.cuda.MemPool(no_split=True), "no_split"),
+        (lambda x: torch._C._cuda_getCheckpointState(0, (0, 1)), "state of a memory pool"),
         (lambda x: torch.cuda.current_blas_handle(), "cuBLAS"),
         (lambda x: torch.cuda.nccl.all_reduce([x]), "NCCL"),
-        (lambda x: torch.cuda.cudart().cudaHostRegister(0, 8, 0), "cudaHostRegister"),
+        (lambda x: torch.cuda.cudart().cudaStreamCreate(0), "cudaStreamCreate"),
         (lambda x: torch.cuda.utilization(), "sensors"),
         (lambda x: torch.cuda.Event(interprocess=True).ipc_handle(), "share an event"),
         (
@@ -47,7 +47,6 @@ def quantize(x):
             "compile CUDA",
         ),
         (lambda x: torch.cuda.tunable.get_validators(), "cannot call"),
-        (lambda x: torch.cuda.memory._cuda_releasePool(0, (0, 1)), "cannot call"),
     ],
 )
 def test_what_needs_a_real_gpu_is_a_limit(call, limit):

@@ -1,25 +1,35 @@
-"""The memory figures. Nothing is cached, so what is reserved is what is allocated."""
+"""The functions of `torch.cuda.memory`, over the shim's caching allocator."""
 
+import enum
+import os
+import re
+from collections.abc import Callable
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from types import SimpleNamespace
 from typing import Any
 
+import torch
+from torch import Tensor, UntypedStorage
+
+from accel_harness.sim.cuda.api import memory_pools, memory_snapshots, pinned_memory
 from accel_harness.sim.cuda.api.stubs import patch_bindings, returning, unsupported
+from accel_harness.sim.cuda.binding import SHIM_NAMESPACE
+from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.seams import SimulatedCuda
+from accel_harness.sim.shared import op_table
 from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
 
 __tracebackhide__ = True
 
-_BYTES = ("allocated_bytes", "reserved_bytes", "active_bytes", "requested_bytes")
-_COUNTS = ("allocation", "segment", "active")
-_SPLITS = ("inactive_split", "inactive_split_bytes")
-_EVENTS = ("num_alloc_retries", "num_sync_all_streams", "num_device_alloc", "num_device_free")
-_DO_NOTHING = """
-    _cuda_emptyCache _host_emptyCache _cuda_clearCublasWorkspaces _cuda_resetAccumulatedMemoryStats
-    _cuda_resetAccumulatedHostMemoryStats _cuda_resetPeakHostMemoryStats _cuda_cudaCachingAllocator_enable
-    _cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer
-"""
-_ERRORS = {0: "no error", 1: "invalid argument", 2: "out of memory"}
-_RUNTIME_ONLY = "cudaHostRegister cudaHostUnregister cudaStreamCreate cudaStreamDestroy"
+_ERRORS = {
+    0: "no error",
+    1: "invalid argument",
+    2: "out of memory",
+    pinned_memory.ALREADY_REGISTERED: "part or all of the requested memory range is already mapped",
+    pinned_memory.NOT_REGISTERED: "pointer does not correspond to a registered memory region",
+}
+_RUNTIME_ONLY = "cudaStreamCreate cudaStreamDestroy"
 
 
 class _CudaError(int):
@@ -28,80 +38,128 @@ class _CudaError(int):
     success = 0
 
 
+class _OpTrait(enum.IntEnum):
+    """Keep in step with `OpTrait` in shim/placement.h."""
+
+    ONLY_ALLOCATES = 1
+    USES_CUBLAS = 2
+
+
 class Memory:
-    """Reads the shim's ledgers, and sets their limits."""
+    """What the allocator keeps in Python: the memory that is no tensor's, and the observers."""
 
     def __init__(self, cuda: SimulatedCuda) -> None:
-        self._shim = cuda.shim
-        self._capacity = cuda.options.memory
-        self._fractions: dict[int, float] = {}
+        self._cuda = cuda
+        self._raw: dict[int, UntypedStorage] = {}  # by address
+        self._workspaces: list[UntypedStorage] = []
+        self._observers: list[Callable[..., object]] = []
+        self._forget_workspaces = cuda.shim.declare("forget_cublas_workspaces", None)
+        self._record_stream = cuda.shim.declare("record_stream", None, c_void_p, c_int, c_int64)
+        define_op(SHIM_NAMESPACE, "out_of_memory(int[] figures) -> ()", self._notify_observers)
+        define_op(SHIM_NAMESPACE, "take_cublas_workspace(int device) -> ()", self._take_workspace)
 
-    def statistics(self, index: int) -> dict[str, Any]:
-        """What `torch.cuda.memory_stats_as_nested_dict` gives."""
-        ledger = self._shim.memory_stats(index)
-        sizes = _figures(ledger.bytes, ledger.peak_bytes, ledger.total_bytes)
-        counts = _figures(ledger.allocations, ledger.peak_allocations, ledger.total_allocations)
-        statistics: dict[str, Any] = dict.fromkeys(_EVENTS, 0)
-        for names, figures in ((_BYTES, sizes), (_COUNTS, counts), (_SPLITS, _figures())):
-            for name in names:
-                statistics[name] = {"all": figures, "large_pool": figures, "small_pool": _figures()}
-        statistics["num_ooms"] = ledger.refusals
-        statistics["max_split_size"] = -1
-        statistics["oversize_allocations"] = _figures()
-        statistics["oversize_segments"] = _figures()
-        return statistics
+    def allocate_raw(self, size: int, stream: int) -> int:
+        """What `torch.cuda.caching_allocator_alloc` calls."""
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
+            storage = UntypedStorage(size, device="cuda")
+        if size:
+            self._raw[storage.data_ptr()] = storage
+        return storage.data_ptr()
 
-    def reset_peaks(self, index: int) -> None:
-        """Start the peaks again from what is held now."""
-        self._shim.reset_peaks(index)
+    def delete_raw(self, address: int) -> None:
+        """What `torch.cuda.caching_allocator_delete` calls."""
+        if address and self._raw.pop(address, None) is None:
+            raise RuntimeError(f"invalid device pointer: {address:#x}")
 
-    def free_and_total(self, index: int) -> tuple[int, int]:
-        """What `torch.cuda.mem_get_info` gives."""
-        return max(self._capacity - self._shim.memory_stats(index).bytes, 0), self._capacity
+    def record_stream(self, call: Call, proceed: Proceed) -> None:
+        """The handler of `Tensor.record_stream`."""
+        tensor: Tensor = call.argument("self")
+        stream = call.argument("s")
+        self._record_stream(tensor._cdata, stream.device_index, stream.stream_id)
 
-    def set_fraction(self, fraction: float, index: int) -> None:
-        """Allow a device only this part of its memory."""
-        self._shim.set_memory_limit(index, int(self._capacity * fraction))
-        self._fractions[index] = fraction
+    def observe(self, observer: Callable[..., object]) -> None:
+        """Call a function before each `torch.OutOfMemoryError`."""
+        self._observers.append(observer)
 
-    def fraction(self, index: int) -> float:
-        """The part of its memory that a device is allowed."""
-        return self._fractions.get(index, 1.0)
+    def clear_workspaces(self) -> None:
+        """Free cuBLAS's workspaces."""
+        self._forget_workspaces()
+        self._workspaces.clear()
+
+    @called_by_torch
+    def _notify_observers(self, figures: list[int]) -> None:
+        for observer in self._observers:
+            observer(*figures)
+
+    @called_by_torch
+    def _take_workspace(self, device: int) -> None:
+        size = _workspace_size(self._cuda.options.capability)
+        self._workspaces.append(UntypedStorage(size, device=torch.device("cuda", device)))
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Limit each device to the declared memory, and give the figures to `torch.cuda` and its peers."""
+    """Give each device the declared memory, and patch in the functions."""
+    declare = cuda.shim.declare
+    declare("set_capacity", None, c_uint64)(cuda.options.memory)
+    set_caching = declare("set_caching", None, c_bool)
+    set_caching(os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") != "1")
+    _send_op_traits(cuda)
     memory = Memory(cuda)
-    for index in range(cuda.options.devices):
-        memory.set_fraction(1.0, index)
-    patch_bindings(**{name: returning() for name in _DO_NOTHING.split()})
+    cuda.intercept(["aten::record_stream"], memory.record_stream)
     patch_bindings(
-        _cuda_memoryStats=memory.statistics,
-        _cuda_resetPeakMemoryStats=memory.reset_peaks,
-        _cuda_setMemoryFraction=memory.set_fraction,
-        _cuda_getMemoryFraction=memory.fraction,
+        # torch.accelerator's functions lead to the shim's allocator already.
+        _cuda_memoryStats=C._accelerator_getDeviceStats,
+        _cuda_resetPeakMemoryStats=C._accelerator_resetPeakStats,
+        _cuda_resetAccumulatedMemoryStats=C._accelerator_resetAccumulatedStats,
+        _cuda_emptyCache=C._accelerator_emptyCache,
+        _cuda_setMemoryFraction=declare("set_memory_fraction", None, c_double, c_int),
+        _cuda_getMemoryFraction=declare("memory_fraction", c_double, c_int),
         _cuda_getAllocatorBackend=returning("native"),
-        _cuda_cudaCachingAllocator_is_enabled=returning(True),
-        _cuda_hostMemoryStats=dict,
-        _accelerator_getDeviceStats=memory.statistics,
-        _accelerator_resetPeakStats=memory.reset_peaks,
-        _accelerator_getMemoryInfo=memory.free_and_total,
+        _cuda_cudaCachingAllocator_enable=set_caching,
+        _cuda_cudaCachingAllocator_is_enabled=declare("is_caching", c_bool),
+        _cuda_cudaCachingAllocator_raw_alloc=memory.allocate_raw,
+        _cuda_cudaCachingAllocator_raw_delete=memory.delete_raw,
+        _cuda_attach_out_of_memory_observer=memory.observe,
+        _cuda_clearCublasWorkspaces=memory.clear_workspaces,
     )
-    success = _CudaError.success
+    memory_pools.install(cuda)
+    memory_snapshots.install(cuda)
+    pinned = pinned_memory.install(cuda)
     runtime = SimpleNamespace(
         cudaError=_CudaError,
         cudaGetErrorString=_describe_error,
-        cudaMemGetInfo=memory.free_and_total,
-        cudaProfilerStart=returning(success),
-        cudaProfilerStop=returning(success),
+        cudaMemGetInfo=C._accelerator_getMemoryInfo,
+        cudaHostRegister=pinned.register,
+        cudaHostUnregister=pinned.unregister,
+        cudaProfilerStart=returning(_CudaError.success),
+        cudaProfilerStop=returning(_CudaError.success),
         **{name: unsupported(f"call {name}") for name in _RUNTIME_ONLY.split()},
     )
-    patch("torch.cuda", _cudart=runtime)
+    patch("torch.cuda.HostMemPool", __new__=unsupported("keep pinned memory in a private pool"))
+    list_processes = unsupported("list a GPU's processes")
+    patch("torch.cuda.memory", list_gpu_processes=list_processes)
+    patch("torch.cuda", _cudart=runtime, list_gpu_processes=list_processes)
+
+
+def _send_op_traits(cuda: SimulatedCuda) -> None:
+    table = op_table.for_this_torch()
+    traits: dict[str, Any] = {row.op: _OpTrait.USES_CUBLAS for row in table.rows("uses_cublas")}
+    for row in table.rows("memory_use"):
+        if row.value is op_table.MemoryUse.ALLOCATES:
+            traits[row.op] = _OpTrait.ONLY_ALLOCATES
+    set_trait = cuda.shim.declare("set_op_trait", None, c_char_p, c_char_p, c_int)
+    for op, trait in traits.items():
+        name, _, overload = op.partition(".")
+        set_trait(name.encode(), overload.encode(), trait)
+
+
+def _workspace_size(capability: tuple[int, int]) -> int:
+    """As in cuda/CublasHandlePool.cpp. The variable has pairs of a size in KiB and a count."""
+    default = ":4096:8" if capability >= (9, 0) else ":4096:2:16:8"
+    pair = re.compile(r":([0-9]+):([0-9]+)")
+    pairs = pair.findall(os.environ.get("CUBLAS_WORKSPACE_CONFIG", "")) or pair.findall(default)
+    return sum(int(size) * 1024 * int(count) for size, count in pairs)
 
 
 def _describe_error(code: int) -> str:
     return _ERRORS.get(code, "unrecognized error code")
-
-
-def _figures(current: int = 0, peak: int = 0, total: int = 0) -> dict[str, int]:
-    return {"current": current, "peak": peak, "allocated": total, "freed": total - current}

@@ -33,14 +33,19 @@ def _reduce(tensor: Tensor) -> Any:
     if not tensor.is_cuda or tensor.layout is not torch.strided or not tensor.is_leaf:
         return reductions.reduce_tensor(tensor)  # type: ignore[no-untyped-call]  # which refuses the last
     storage = tensor.untyped_storage()
-    shim.host_storage(storage).share_memory_()
-    shim.repoint(storage)
+    host = shim.host_storage(storage)
+    if host.nbytes() and not host.is_shared():
+        shared = torch.UntypedStorage._new_shared(host.nbytes())  # type: ignore[no-untyped-call]
+        shim.use_shared_memory(storage, shared.copy_(host))
     is_parameter = isinstance(tensor, torch.nn.Parameter)
     return _rebuild, (shim.twin_of(tensor), tensor.get_device(), is_parameter, tensor.requires_grad)
 
 
 def _rebuild(twin: Tensor, index: int, is_parameter: bool, requires_grad: bool) -> Tensor:
     torch_cuda._lazy_init()
+    # This makes it the device's memory, so `lift` leaves it in place. As with a handle, it is in no figure.
+    placeholder = torch.UntypedStorage(device=torch.device("cuda", index))
+    _Process.shim.use_shared_memory(placeholder, twin.untyped_storage())
     tensor = _Process.shim.lift(twin, index)
     if is_parameter:
         return torch.nn.Parameter(tensor, requires_grad)

@@ -14,7 +14,7 @@ from accel_harness.sim.cuda.cuda_options import NAME
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.facts import rows
 from accel_harness.sim.shared.patch_torch import patch
-from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch, torch_cuda
+from accel_harness.sim.shared.torch_compat import RELEASE, C, called_by_torch
 
 __tracebackhide__ = True
 
@@ -22,10 +22,8 @@ _CALL_NVIDIA = "call NVIDIA's own libraries"
 _NO_GPU_CODES = (35, 100)  # cudaErrorInsufficientDriver and cudaErrorNoDevice
 # What some of the functions of a CUDA build are for. The limit of any other gives its name.
 _ACTIONS = {
-    "allocate memory outside a tensor": "_cuda_cudaCachingAllocator_raw_alloc",
     "change the allocator": "_cuda_changeCurrentAllocator _cuda_customAllocator _cuda_getAllocator",
-    "use a private memory pool": "_cuda_beginAllocateCurrentThreadToPool _cuda_beginAllocateToPool",
-    "take a snapshot of the allocator": "_cuda_memorySnapshot",
+    "save or restore the state of a memory pool": "_cuda_getCheckpointState _cuda_setCheckpointPoolState",
     "give out a handle of cuBLAS or cuSOLVER": "_cuda_getCurrentBlasHandle _cuda_getCurrentSolverHandle",
     "compile CUDA code": "_cuda_jiterator_compile_and_launch_kernel",
     "call NCCL directly": """_nccl_all_gather _nccl_all_reduce _nccl_broadcast _nccl_init_rank _nccl_reduce
@@ -36,15 +34,11 @@ _ACTIONS = {
 def install() -> None:
     """Make each a limit. The other modules of this package then patch in what simcuda does implement."""
     _replace_cuda_functions()
-    list_processes = unsupported("list a GPU's processes")
-    patch("torch.cuda.memory", list_gpu_processes=list_processes)
     patch(
         "torch.cuda",
-        list_gpu_processes=list_processes,
         _get_pynvml_handler=unsupported("read a GPU's sensors"),
         _compile_kernel=unsupported("compile CUDA code"),
     )
-    patch("torch.cuda.MemPool", __new__=unsupported("use a private memory pool"))
     patch("torch.UntypedStorage", _share_cuda_=_share_cuda)
     patch("torch.accelerator.Graph", __new__=unsupported("capture a torch.accelerator.Graph"))
 
@@ -71,10 +65,7 @@ def _replace_cuda_functions() -> None:
     for action, names in _ACTIONS.items():
         actions.update(dict.fromkeys(names.split(), action))
     for name in cuda_functions():
-        function = unsupported(actions.get(name, f"call torch._C.{name}"))
-        setattr(C, name, function)
-        if hasattr(torch_cuda.memory, name):  # this module has imported some of them
-            setattr(torch_cuda.memory, name, function)
+        setattr(C, name, unsupported(actions.get(name, f"call torch._C.{name}")))
 
 
 @called_by_torch

@@ -33,4 +33,24 @@ struct Marks {
   LastUse reads[2];
 };
 
+// What Python reads of a storage. Keep in step with `History` in binding.py.
+struct History {
+  struct Use {
+    int64_t tick;
+    const char* op;
+    int64_t line;
+    int64_t offset;
+    int64_t size;
+  };
+  int64_t identity;
+  Use writes[2];
+  Use reads[2];
+  // Of its chunk. The position is 0 if it has none.
+  int64_t position = 0;
+  int64_t size = 0;
+  int64_t device = 0;
+  int64_t stream = 0;
+  uint64_t recorded_streams = 0;
+};
+
 }  // namespace simcuda

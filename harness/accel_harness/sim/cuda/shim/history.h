@@ -71,32 +71,4 @@ class Trace {
   int64_t line_ = 0;
 };
 
-// What Python reads of a storage. Keep in step with `History` in binding.py.
-struct History {
-  struct Use {
-    int64_t tick;
-    const char* op;
-    int64_t line;
-    int64_t offset;
-    int64_t size;
-  };
-  int64_t identity;
-  Use writes[2];
-  Use reads[2];
-};
-
-inline History history_of(Block& block) {
-  static std::atomic<int64_t> last_identity{0};
-  Marks& marks = block.marks;
-  if (marks.identity == 0) {
-    marks.identity = ++last_identity;
-  }
-  auto copy = [](const LastUse& use) {
-    return History::Use{use.tick, use.op, use.line, use.offset, use.size};
-  };
-  return {marks.identity,
-          {copy(marks.writes[0]), copy(marks.writes[1])},
-          {copy(marks.reads[0]), copy(marks.reads[1])}};
-}
-
 }  // namespace simcuda

@@ -36,7 +36,7 @@ class Hooks final : public at::CUDAHooksInterface {
 
   c10::Allocator* getCUDADeviceAllocator() const override { return c10::GetAllocator(CUDA); }
   c10::Allocator* getPinnedMemoryAllocator() const override { return at::getHostAllocator(CUDA); }
-  bool isPinnedPtr(const void* pointer) const override { return PinnedMemory::holds(pointer); }
+  bool isPinnedPtr(const void* pointer) const override { return PinnedMemory::instance().holds(pointer); }
 
   // No FFT is planned, so the cache of plans stays empty.
   int64_t cuFFTGetPlanCacheMaxSize(DeviceIndex) const override { return most_fft_plans_; }

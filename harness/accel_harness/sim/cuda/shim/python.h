@@ -9,9 +9,16 @@
 #include <c10/util/python_stub.h>
 
 #include <atomic>
+#include <cstdio>
 #include <exception>
 
-extern "C" int Py_IsInitialized();
+extern "C" {
+int Py_IsInitialized();
+int PyGILState_Ensure();
+void PyGILState_Release(int);
+void PyErr_Fetch(PyObject**, PyObject**, PyObject**);
+void PyErr_Restore(PyObject*, PyObject*, PyObject*);
+}
 
 // These are in libtorch_python, whose headers need Python's.
 PyObject* THPVariable_Wrap(const at::TensorBase&);
@@ -42,6 +49,23 @@ inline c10::Stack call_python(const char* op_name, c10::Stack arguments) {
   auto op = c10::Dispatcher::singleton().findSchemaOrThrow(op_name, "");
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &arguments);
   return arguments;  // which the results have replaced
+}
+
+// A destructor may run while Python has an exception pending, and can raise none of its own.
+inline void call_python_from_destructor(const char* op_name, c10::Stack arguments) {
+  if (!Py_IsInitialized()) {
+    return;
+  }
+  int gil = PyGILState_Ensure();
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  try {
+    call_python(op_name, std::move(arguments));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "Exception ignored in %s: %s\n", op_name, error.what());
+  }
+  PyErr_Restore(type, value, traceback);
+  PyGILState_Release(gil);
 }
 
 // Has Python make its kernel for an op, and send the op's plan. See kernel.h.

@@ -3,20 +3,17 @@
 // Each header implements one of torch's interfaces. They are compiled as one unit, because reading torch's
 // headers takes most of the time. Python calls the `extern "C"` entry points through ctypes.
 // Python passes a tensor or a storage as the address in its `_cdata`.
-#include <ATen/native/DispatchStub.h>
+#include <pthread.h>
 
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include "allocators.h"
+#include "attention.h"
 #include "guard.h"
 #include "hooks.h"
 #include "kernel_api.h"
+#include "memory_api.h"
 #include "profiler.h"
-
-// Only the layout of the stub matters here, and its own header is large.
-namespace at::native {
-extern DispatchStubImpl _fused_sdp_choice_stub;
-}
 
 namespace simcuda {
 namespace {
@@ -28,8 +25,6 @@ void register_timer() {
   auto make_timer = [](Device) { return c10d::TimerRegistry()->Create(at::kCPU, Device(at::kCPU)); };
   c10d::TimerRegistry()->Register(CUDA, make_timer, c10::REGISTRY_PREFERRED);
 }
-
-Ledger& ledger_of(int index) { return ledgers[resolve(index)]; }
 
 }  // namespace
 
@@ -43,7 +38,9 @@ void simcuda_install() {
     c10::impl::registerDeviceGuard(CUDA, new Guard);
     c10::SetAllocator(CUDA, new DeviceMemory, HIGHEST_PRIORITY);
     c10::SetCPUAllocator(new HostMemory(c10::GetCPUAllocator()), HIGHEST_PRIORITY);
-    at::setHostAllocator(CUDA, new PinnedMemory, HIGHEST_PRIORITY);
+    at::setHostAllocator(CUDA, &PinnedMemory::instance(), HIGHEST_PRIORITY);
+    auto unlock = [] { memory_mutex.unlock(); };
+    pthread_atfork([] { memory_mutex.lock(); }, unlock, unlock);
     torch::profiler::impl::registerCUDAMethods(new Profiler);
     register_timer();
     let_other_ops_fall_through();
@@ -71,42 +68,8 @@ int simcuda_resolve(int index) {
 
 bool simcuda_is_on_side_stream() { return this_thread.side_streams > 0; }
 
-void simcuda_set_capturing(bool on) { capturing = on; }
-
-void simcuda_set_seed_salt(uint64_t salt) { seed_salt = salt; }
-
 PyObject* simcuda_default_generator(int index) {
   return guarded([&] { return THPGenerator_initDefaultGenerator(default_generator(resolve(index))); });
-}
-
-// Memory
-
-// Writes seven figures: the current, peak and total bytes, the same of allocations, and the refusals.
-void simcuda_read_memory_stats(int index, int64_t* figures) {
-  guarded([&] {
-    Ledger& ledger = ledger_of(index);
-    for (Tally* tally : {&ledger.bytes, &ledger.allocations}) {
-      *figures++ = tally->current;
-      *figures++ = tally->peak;
-      *figures++ = tally->total;
-    }
-    *figures = ledger.refusals;
-  });
-}
-
-void simcuda_reset_peaks(int index) {
-  guarded([&] {
-    Ledger& ledger = ledger_of(index);
-    ledger.bytes.peak = ledger.bytes.current.load();
-    ledger.allocations.peak = ledger.allocations.current.load();
-  });
-}
-
-void simcuda_set_memory_limit(int index, int64_t bytes) {
-  guarded([&] {
-    TORCH_CHECK(index >= 0 && index < MAX_DEVICES, "CUDA error: invalid device ordinal");
-    ledgers[index].limit = bytes;
-  });
 }
 
 // Twins
@@ -140,13 +103,6 @@ PyObject* simcuda_host_storage(StorageImpl* storage) {
   });
 }
 
-void simcuda_repoint(StorageImpl* storage) {
-  guarded([&] {
-    TORCH_CHECK(block_of(storage), "Cannot use a cuda storage that has no data");
-    repoint(storage);
-  });
-}
-
 void simcuda_resize_storage(StorageImpl* storage, int64_t bytes) {
   guarded([&] {
     TORCH_CHECK(bytes >= 0, "Cannot resize a storage to ", bytes, " bytes");
@@ -176,9 +132,20 @@ void simcuda_allow_lines(int64_t more, int64_t most) { lines_allowed = std::min(
 void simcuda_read_history(TensorImpl* tensor, History* history) {
   guarded([&] {
     if (Block* block = block_of(tensor)) {
-      *history = history_of(*block);
+      *history = block->history();
     }
   });
+}
+
+// Takes the oldest of the freed storages' histories. Returns whether there was one.
+bool simcuda_take_freed(History* history) {
+  std::lock_guard lock(memory_mutex);
+  if (freed_storages.empty()) {
+    return false;
+  }
+  *history = freed_storages.front();
+  freed_storages.pop_front();
+  return true;
 }
 
 }  // extern "C"
