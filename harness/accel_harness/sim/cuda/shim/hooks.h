@@ -16,6 +16,7 @@ class Hooks final : public at::CUDAHooksInterface {
   bool isAvailable() const override { return device_count > 0; }
   bool hasCUDA() const override { return device_count > 0; }
   bool hasCuSOLVER() const override { return true; }
+  bool hasMAGMA() const override { return true; }
   bool hasCuBLASLt() const override { return true; }
   bool hasPrimaryContext(DeviceIndex) const override { return true; }
   std::string showConfig() const override { return "  - Simulated CUDA, with no GPU\n"; }
