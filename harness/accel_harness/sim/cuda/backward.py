@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from accel_harness.sim.cuda import compilers
 from accel_harness.sim.cuda.binding import SHIM_NAMESPACE
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.shared import inductor, user_code
+from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op, untraced
 
@@ -119,8 +120,8 @@ def _is_running(thread: int) -> bool:
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Replace autograd's engine, and the compiler that would generate a GPU's code."""
+    """Replace autograd's engine, and the compilers that need a GPU."""
     engine = Engine()
     engine.prepare(cuda)
     patch("torch.autograd.Variable", _execution_engine=engine)
-    patch("torch._TorchCompileInductorWrapper", __call__=inductor.stand_in_for("cuda"))
+    compilers.install(cuda.shim)

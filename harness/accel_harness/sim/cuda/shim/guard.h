@@ -11,6 +11,7 @@
 
 #include "device_threads.h"
 #include "devices.h"
+#include "overwritten_outputs.h"
 #include "python.h"
 
 namespace simcuda {
