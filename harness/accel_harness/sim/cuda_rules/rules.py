@@ -45,12 +45,6 @@ MIXED_NORM_DTYPES = Rule(
     "Only the CPU's {op} takes float32 parameters with a {dtype} input.",
     "convert the module with module.to(x.dtype), or run it under torch.autocast.",
 )
-SIZE_LIMIT = Rule(
-    "size-limit",
-    "native/cuda/Blas.cpp, native/cuda/ScaledBlas.cpp",
-    "CUDA's kernel for {op} takes fewer shapes than the CPU's.",
-    "pad the operands with zeros, or use an op that takes any shape.",
-)
 BELOW_CAPABILITY = Rule(
     "below-capability",
     "native/cuda/ScaledBlas.cpp",
@@ -65,25 +59,6 @@ FLOAT8_PAIR = Rule(
     "make one operand float8_e4m3fn, and the other that or float8_e5m2.",
 )
 
-RNN_BACKWARD_IN_EVAL = Rule(
-    "rnn-backward-in-eval",
-    "native/cudnn/RNN.cpp",
-    "The layer ran in eval mode, at {place}, so cuDNN kept nothing for a backward pass.",
-    "run the forward pass under `with torch.backends.cudnn.flags(enabled=False):`, "
-    "or call .train() on that layer.",
-)
-RNN_SECOND_ORDER = Rule(
-    "rnn-second-order",
-    "torchgen's derivatives.yaml: _cudnn_rnn_backward",
-    "The layer ran on cuDNN, at {place}.",
-    "run the forward pass under `with torch.backends.cudnn.flags(enabled=False):`.",
-)
-RNN_STATE_LAYOUT = Rule(
-    "rnn-state-layout",
-    "native/cudnn/RNN.cpp",
-    "cuDNN takes no initial state that is expanded, transposed or sliced with gaps.",
-    "pass state.contiguous().",
-)
 ATTENTION_SECOND_ORDER = Rule(
     "attention-second-order",
     "torchgen's derivatives.yaml, native/transformers/cuda/sdp_utils.cpp",
