@@ -1,8 +1,9 @@
-"""The limits of the fused kernel that CUDA picks for attention."""
+"""The fused kernel that CUDA picks for attention, and its limits."""
 
 import pytest
 import torch
 from torch import nn
+from torch.backends import cuda
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attend
 
@@ -28,7 +29,7 @@ FUSED = {
 }
 NOT_FUSED = {
     "float64": lambda x: attend(x.double(), x.double(), x.double()),
-    "three dimensions": lambda x: attend(x[0], x[0], x[0]),
+    "two dimensions": lambda x: attend(x[0, 0], x[0, 0], x[0, 0]),
     "odd head size": lambda x: attend(x[..., :3], x[..., :3], x[..., :3]),
     "with its weights": multi_head,
 }
@@ -121,11 +122,89 @@ def test_the_efficient_kernel_puts_the_heads_inside_the_sequence():
     assert result.transpose(1, 2).is_contiguous()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # about the other kernels
 def test_a_kernel_that_is_refused_says_why_in_a_warning():
-    x = ones(2, 16, 8)
+    x = ones(16, 8)
     with (
         sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION),
         pytest.warns(UserWarning, match="to be 4 dimensional"),
         refused("No available kernel"),
     ):
         attend(x, x, x)
+
+
+def usable(query, key=None, mask=None, dropout=0.0, is_causal=False, enable_gqa=False):
+    key = query if key is None else key
+    params = cuda.SDPAParams(query, key, key, mask, dropout, is_causal, enable_gqa)
+    return {
+        name for name in ("flash", "efficient", "cudnn") if getattr(cuda, f"can_use_{name}_attention")(params)
+    }
+
+
+def half(*shape):
+    return ones(*shape, dtype=torch.float16)
+
+
+ALL = {"flash", "efficient", "cudnn"}
+QUESTIONS = {
+    "float16": (lambda: usable(half(2, 2, 8, 16)), ALL),
+    "float32": (lambda: usable(ones(2, 2, 8, 16)), {"efficient"}),
+    "on the CPU": (lambda: usable(half(2, 2, 8, 16).cpu()), set()),
+    "a mask": (lambda: usable(half(2, 2, 8, 16), mask=half(8, 8)), {"efficient", "cudnn"}),
+    "a transposed mask": (lambda: usable(half(2, 2, 8, 16), mask=half(8, 8).T), set()),
+    "an odd head size": (lambda: usable(half(2, 2, 8, 5)), {"flash"}),
+    "a large head size": (lambda: usable(half(2, 2, 8, 264)), {"efficient"}),
+    "one key": (lambda: usable(half(2, 2, 1, 16)), {"flash", "efficient"}),
+    "causal, not square": (
+        lambda: usable(half(2, 2, 4, 8), half(2, 2, 8, 8), is_causal=True),
+        ALL - {"flash"},
+    ),
+    "fewer heads": (lambda: usable(half(2, 4, 8, 8), half(2, 2, 8, 8)), set()),
+    "grouped heads": (
+        lambda: usable(half(2, 4, 8, 8), half(2, 2, 8, 8), enable_gqa=True),
+        ALL if torch.__version__ >= "2.14" else ALL - {"efficient"},
+    ),
+}
+
+
+@requires(capability="8.0")
+@pytest.mark.parametrize(("ask", "expected"), QUESTIONS.values(), ids=QUESTIONS)
+def test_which_kernels_can_be_used(ask, expected):
+    assert cuda.is_flash_attention_available()
+    assert ask() == expected
+
+
+def test_a_question_gives_its_reason_only_when_debugging():
+    x = half(2, 2, 8, 16)
+    params = cuda.SDPAParams(x, x, x, None, 0.0, False, False)
+    with sdpa_kernel(SDPBackend.MATH):
+        assert not cuda.can_use_efficient_attention(params)
+        with pytest.warns(UserWarning, match="Memory Efficient attention has been runtime disabled"):
+            assert not cuda.can_use_efficient_attention(params, debug=True)
+
+
+def test_the_kernel_depends_on_the_card():
+    x = half(2, 2, 8, 16).requires_grad_()
+    major, _ = torch.cuda.get_device_capability()
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]):
+        node = attend(x, x, x).grad_fn
+    assert node.name() == f"ScaledDotProduct{'Flash' if major >= 8 else 'Efficient'}AttentionBackward0"
+
+
+def test_a_float32_mask_does_not_suit_16_bit_operands():
+    x = half(2, 2, 8, 16)
+    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        with refused("invalid dtype for bias"):
+            attend(x, x, x, ones(8, 8))
+        torch.testing.assert_close(attend(x, x, x, half(8, 8)), x)
+
+
+@requires(capability="8.0")
+def test_a_kernel_that_is_called_by_name_checks_its_arguments():
+    aten = torch.ops.aten
+    with refused("FlashAttention only support fp16 and bf16"):
+        aten._scaled_dot_product_flash_attention(*[ones(1, 1, 8, 8)] * 3)
+    with refused("must be a multiple of 8"):
+        aten._scaled_dot_product_flash_attention(*[half(1, 1, 8, 5)] * 3)
+    with refused(r"attn_bias is not correctly aligned \(strideM\)"):
+        aten._scaled_dot_product_efficient_attention(*[half(1, 1, 5, 8)] * 3, half(1, 1, 5, 5), False)

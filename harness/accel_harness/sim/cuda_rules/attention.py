@@ -1,6 +1,7 @@
-"""simcuda always computes attention with the math kernel. These are the limits of the one that CUDA picks."""
+"""The kernel that CUDA picks for attention, and the derivatives that a fused one lacks."""
 
-from collections.abc import Callable
+import os
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,121 +10,144 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
-from accel_harness.sim.cuda_rules import attention_kernels, derivatives, rules
+from accel_harness.sim.cuda_rules import attention_arguments, attention_kernels, derivatives, rules
 from accel_harness.sim.cuda_rules.attention_kernels import Attention
 from accel_harness.sim.shared import user_code
-from accel_harness.sim.shared.torch_compat import C
+from accel_harness.sim.shared.patch_torch import patch
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
 
 __tracebackhide__ = True
 
-# By torch's number for each kernel: its name, and the function that says whether it is turned on.
-_KERNELS: dict[object, tuple[str, Callable[[], bool]]] = {
-    SDPBackend.FLASH_ATTENTION.value: ("flash", torch.backends.cuda.flash_sdp_enabled),
-    SDPBackend.EFFICIENT_ATTENTION.value: ("efficient", torch.backends.cuda.mem_efficient_sdp_enabled),
-    SDPBackend.CUDNN_ATTENTION.value: ("cudnn", torch.backends.cuda.cudnn_sdp_enabled),
-    SDPBackend.MATH.value: ("math", torch.backends.cuda.math_sdp_enabled),
+Capability = tuple[int, int]
+
+_NUMBERS: dict[str, Any] = {
+    "flash": SDPBackend.FLASH_ATTENTION.value,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION.value,
+    "cudnn": SDPBackend.CUDNN_ATTENTION.value,
+    "math": SDPBackend.MATH.value,
 }
-_TITLES = {"flash": "Flash Attention", "efficient": "Memory Efficient attention", "cudnn": "cuDNN Attention"}
+_NAMES = {number: name for name, number in _NUMBERS.items()}
+_TITLES = {"efficient": "Memory efficient", "flash": "Flash attention", "cudnn": "cuDNN attention"}
+_PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal", "enable_gqa")
+# What shim/dispatch_stubs.h calls, from inside `scaled_dot_product_attention`.
+_STUB = "choose_attention(Tensor q, Tensor k, Tensor v, Tensor? mask, float p, bool causal, bool gqa) -> int"
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Put the rules before `scaled_dot_product_attention`, which the attention modules call too."""
+    """Answer torch's questions about the kernels, and put the rules before them."""
     capability = cuda.options.capability
-    cuda.intercept_composite(["aten::scaled_dot_product_attention"], partial(_run, capability), nested=True)
-    cuda.intercept(["aten::_fused_sdp_choice"], partial(_choice, capability))
-
-
-def _attention_of(call: Call, capability: tuple[int, int]) -> Attention:
-    query, key, value, mask, is_causal = map(
-        call.argument, ("query", "key", "value", "attn_mask", "is_causal")
+    define_op("harness_simcuda", _STUB, called_by_torch(partial(_answer_stub, capability)))
+    cuda.intercept(["aten::_fused_sdp_choice"], partial(_answer_op, capability))
+    patch(
+        "torch._C",
+        _is_flash_attention_available=called_by_torch(lambda: True),
+        _can_use_flash_attention=_question_about("flash", capability),
+        _can_use_mem_efficient_attention=_question_about("efficient", capability),
+        _can_use_cudnn_attention=_question_about("cudnn", capability),
     )
-    return Attention(query, key, value, mask, is_causal, capability)
+    if cuda.options.perturb:
+        _prefer_cudnn(capability)
+    cuda.intercept_composite(
+        ["aten::scaled_dot_product_attention"], partial(_explain_derivatives, capability)
+    )
+    attention_arguments.install(cuda)
 
 
-def _choice(capability: tuple[int, int], call: Call, proceed: Proceed) -> object:
-    numbers = {name: number for number, (name, _) in _KERNELS.items()}
-    return numbers[_fused_kernel(_attention_of(call, capability)) or "math"]
+def _prefer_cudnn(capability: Capability) -> None:
+    """As `check_prefer_cudnn_attention` does where cuDNN is newer than 9.15, which depends on the wheel."""
+    if capability[0] in (9, 10) and os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1":
+        others = [number for number in C._get_sdp_priority_order() if number != _NUMBERS["cudnn"]]
+        C._set_sdp_priority_order([_NUMBERS["cudnn"], *others])
 
 
-def _run(capability: tuple[int, int], call: Call, proceed: Proceed) -> Any:
-    tensors = call.tensors()
-    if not derivatives.is_eager(tensors):
-        return proceed(call)
-    attention = _attention_of(call, capability)
-    kernel = _fused_kernel(attention)
-    if kernel is None:
-        return proceed(call)
-    if attention.is_nested:
-        return _by_sequences(attention, call, proceed)
+def _question_about(kernel: str, capability: Capability) -> object:
+    @called_by_torch
+    def can_use(params: Any, debug: bool) -> bool:
+        operands = (params.query, params.key, params.value, params.attn_mask)
+        attention = Attention(*operands, params.dropout, params.is_causal, params.enable_gqa, capability)
+        obstacle = attention_kernels.obstacle(kernel, attention)
+        if obstacle is not None and debug:
+            user_code.warn(f"{obstacle}.")
+        return obstacle is None
 
-    op = f"_scaled_dot_product_{kernel}_attention"
-    place = user_code.current_line()
-    if derivatives.has_tangent(tensors):
-        cuda_says = f"Trying to use forward AD with {op} that does not support it"
-        raise NotImplementedError(rules.ATTENTION_SECOND_ORDER.message(cuda_says, place=place))
-    guard = partial(derivatives.first_order_only, make_error=partial(_second_order_error, op, place))
-    query, key, value = map(guard, attention.operands)
-    result = proceed(call.replacing(query=query, key=key, value=value))
-    if result.grad_fn is not None and torch.is_deterministic_algorithms_warn_only_enabled():
-        result.grad_fn.register_prehook(partial(_warn_of_nondeterminism, kernel))
-    return _laid_out_as_by(kernel, attention.query, result)
+    return can_use
 
 
-def _warn_of_nondeterminism(kernel: str, gradients: object) -> None:
-    if torch.are_deterministic_algorithms_enabled():
-        user_code.warn(f"{_TITLES[kernel]} defaults to a non-deterministic algorithm.")
+def _answer_stub(capability: Capability, *arguments: Any) -> object:
+    with C.DisableTorchFunction():
+        return _NUMBERS[_choose(_attention_of(arguments, capability))]
 
 
-def _laid_out_as_by(kernel: str, query: Tensor, result: Tensor) -> Tensor:
-    """The efficient kernel's result has the heads inside the sequence. The others' follows the query."""
-    order = [0, 2, 1, 3]
-    if kernel != "efficient":
-        order = [*sorted(range(3), key=query.stride().__getitem__, reverse=True), 3]
-    if order == sorted(order):
-        return result
-    return result.permute(order).contiguous().permute([order.index(dim) for dim in range(4)])
+def _answer_op(capability: Capability, call: Call, proceed: Proceed) -> object:
+    return _answer_stub(capability, *map(call.argument, _PARAMETERS))
 
 
-def _by_sequences(attention: Attention, call: Call, proceed: Proceed) -> Tensor:
-    """The math kernel takes only contiguous nested tensors, and broadcasts none. The fused ones do."""
-    count = max(attention.sizes(0))
-    parts = [operand.unbind() * (count // operand.size(0)) for operand in attention.operands]
-    results = []
-    for query, key, value in zip(*parts, strict=True):
-        results.append(proceed(call.replacing(query=query, key=key, value=value)).transpose(0, 1))
-    return torch.nested.as_nested_tensor(results).transpose(1, 2)
+def _attention_of(arguments: Any, capability: Capability) -> Attention:
+    attention = Attention(*arguments, capability=capability)  # type: ignore[misc]
+    is_unbatched = attention.is_dense and all(operand.dim() == 3 for operand in attention.operands)
+    if not (is_unbatched and attention_kernels.TAKES_UNBATCHED_INPUTS):
+        return attention
+    query, key, value = (operand.unsqueeze(0) for operand in attention.operands)
+    mask = attention.mask
+    while mask is not None and mask.dim() < 4:
+        mask = mask.unsqueeze(0)
+    return replace(attention, query=query, key=key, value=value, mask=mask)
 
 
-def _fused_kernel(attention: Attention) -> str | None:
-    """The fused kernel that CUDA would pick, or None if it may pick math. Raises if it has none to pick."""
-    kernels = _enabled_kernels()
-    if not kernels:
+def _first_usable(attention: Attention) -> str | None:
+    for number in C._get_sdp_priority_order():
+        kernel = _NAMES.get(number)
+        if kernel == "math" and torch.backends.cuda.math_sdp_enabled():
+            return kernel
+        if kernel in _TITLES and attention_kernels.obstacle(kernel, attention) is None:
+            return kernel
+    return None
+
+
+def _choose(attention: Attention) -> str:
+    kernel = _first_usable(attention)
+    if kernel is not None:
+        return kernel
+    switches = torch.backends.cuda
+    if not (
+        switches.flash_sdp_enabled() or switches.mem_efficient_sdp_enabled() or switches.cudnn_sdp_enabled()
+    ):
         cuda_says = "No viable backend for scaled_dot_product_attention was found"
         raise RuntimeError(rules.NO_ATTENTION_KERNEL.message(cuda_says, obstacles="So are all the others"))
-    for kernel in kernels:
-        if kernel == "math":
-            return None
-        if attention_kernels.certainly_takes(kernel, attention):
-            return kernel
 
-    obstacles = []
-    for kernel in kernels:
-        obstacle = attention_kernels.obstacle(kernel, attention)
-        if obstacle is None:
-            return kernel
-        obstacles.append(obstacle)
-    for obstacle in obstacles:
+    obstacles = {kernel: str(attention_kernels.obstacle(kernel, attention)) for kernel in _TITLES}
+    for kernel, obstacle in obstacles.items():
+        user_code.warn(f"{_TITLES[kernel]} kernel not used because:")
         user_code.warn(f"{obstacle}.")
-    reasons = ". ".join(dict.fromkeys(obstacles))
+    reasons = ". ".join(dict.fromkeys(obstacles.values()))
     raise RuntimeError(
         rules.NO_ATTENTION_KERNEL.message("No available kernel. Aborting execution", obstacles=reasons)
     )
 
 
-def _enabled_kernels() -> list[str]:
-    """In the order in which they are tried."""
-    in_order = [_KERNELS[number] for number in C._get_sdp_priority_order() if number in _KERNELS]
-    return [name for name, is_enabled in in_order if is_enabled()]
+def _explain_derivatives(capability: Capability, call: Call, proceed: Proceed) -> Any:
+    """torch would refuse these too, but with neither the line of the attention nor the fix."""
+    tensors = call.tensors()
+    if not derivatives.is_eager(tensors):
+        return proceed(call)
+    has_tangent = derivatives.has_tangent(tensors)
+    if not has_tangent and not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
+        return proceed(call)
+    attention = _attention_of(map(call.argument, _PARAMETERS), capability)
+    kernel = _first_usable(attention)
+    if kernel in (None, "math") or not attention.is_dense:
+        return proceed(call)
+
+    op = f"_scaled_dot_product_{kernel}_attention"
+    place = user_code.current_line()
+    if has_tangent:
+        cuda_says = f"Trying to use forward AD with {op} that does not support it"
+        raise NotImplementedError(rules.ATTENTION_SECOND_ORDER.message(cuda_says, place=place))
+    make_error = partial(_second_order_error, op, place)
+    guarded: dict[str, Tensor] = {}
+    for name in ("query", "key", "value"):
+        guarded[name] = derivatives.first_order_only(call.argument(name), make_error)
+    return proceed(call.replacing(**guarded))
 
 
 def _second_order_error(op: str, place: user_code.SourceLine) -> Exception:

@@ -1,28 +1,44 @@
-"""Which of CUDA's fused kernels can take a call of `scaled_dot_product_attention`, after sdp_utils.cpp.
+"""Which of CUDA's fused kernels can take a call of `scaled_dot_product_attention`.
 
-An obstacle is in the words of CUDA's warning, which tests may match.
+After native/transformers/cuda/sdp_utils.cpp. An obstacle is in the words of CUDA's warning, which tests may
+match. The tensors may be fake, with symbolic sizes, so these are compared only where CUDA compares them.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from accel_harness.sim.shared.torch_compat import scalar_type_name
+from accel_harness.sim.shared.torch_compat import RELEASE
 
-_LOW_PRECISION = (torch.float16, torch.bfloat16)
+Obstacles = Iterator[str]
+
+LOW_PRECISION = (torch.float16, torch.bfloat16)
+LARGEST_GRID = 65535
 _ERROR = 2  # deterministic mode, without warn_only
+_DTYPE_NAMES = {torch.float16: "Half", torch.bfloat16: "BFloat16", torch.float32: "Float"}
+_LAST_STRIDE = "All fused kernels require the last dimension of the input to have stride 1"
+
+# What has changed, by each release's sdp_utils_cpp.h and the messages in its libtorch_cuda.
+_CUDNN_DROPS_SIXTEENTHS = RELEASE >= (2, 12)
+_EFFICIENT_ASKS_FOR_ALIGNED_OFFSETS = RELEASE >= (2, 13)
+EFFICIENT_TAKES_GROUPED_HEADS = _ONE_HEAD_IS_BROADCAST = TAKES_UNBATCHED_INPUTS = RELEASE >= (2, 14)
+_FLASH_ASKS_FOR_ITS_GRID = RELEASE >= (2, 15)
+_EFFICIENT_ASKS_FOR_ALIGNED_STRIDES = RELEASE >= (2, 16)
 
 
 @dataclass(frozen=True)
 class Attention:
-    """The arguments that decide, and the GPU."""
+    """The arguments that decide, as in `SDPAParams`, and the GPU."""
 
     query: Tensor
     key: Tensor
     value: Tensor
     mask: Tensor | None
+    dropout: float
     is_causal: bool
+    enable_gqa: bool
     capability: tuple[int, int]
 
     @property
@@ -31,120 +47,251 @@ class Attention:
         return self.query, self.key, self.value
 
     @property
-    def is_nested(self) -> bool:
-        """Whether any of them is a nested tensor."""
-        return any(operand.is_nested for operand in self.operands)
+    def is_dense(self) -> bool:
+        """Whether none of them is a nested tensor."""
+        return not any(operand.is_nested for operand in self.operands)
 
-    def sizes(self, dim: int) -> set[int]:
+    @property
+    def is_strided_nested(self) -> bool:
+        """Whether any is a nested tensor that is not jagged. torch's Python checks the jagged ones."""
+        return any(operand.is_nested and operand.layout is torch.strided for operand in self.operands)
+
+    @property
+    def is_training(self) -> bool:
+        """Whether backward may be run."""
+        return torch.is_grad_enabled() and any(operand.requires_grad for operand in self.operands)
+
+    def sizes(self, dim: int) -> list[int]:
         """Their sizes in one dimension."""
-        return {operand.size(dim) for operand in self.operands}
+        return [operand.size(dim) for operand in self.operands]
+
+    def differ_in(self, dim: int) -> bool:
+        """Whether those are not all the same."""
+        query, key, value = self.sizes(dim)
+        return bool(query != key or query != value)
+
+    def got(self, dim: int) -> str:
+        """Those sizes, for the end of an obstacle."""
+        query, key, value = self.sizes(dim)
+        return f"Got Query.size({dim}): {query}, Key.size({dim}): {key}, Value.size({dim}): {value} instead"
 
 
 def obstacle(kernel: str, attention: Attention) -> str | None:
-    """Why the kernel "flash", "efficient" or "cudnn" certainly cannot take the call."""
-    if any(operand.dim() != 4 for operand in attention.operands):
-        return "All fused kernels requires query, key and value to be 4 dimensional"
-    found = _obstacle_in_nested(kernel, attention) if attention.is_nested else _obstacle_in_dense(attention)
-    if found is not None:
-        return found
-    if kernel == "efficient":
-        return _obstacle_to_efficient(attention)
+    """The first reason why the kernel "flash", "efficient" or "cudnn" cannot take the call."""
+    try:
+        return next(_OBSTACLES[kernel](attention), None)
+    except RuntimeError as error:
+        from torch.fx.experimental import symbolic_shapes  # slow to import
+
+        if not isinstance(error, symbolic_shapes.GuardOnDataDependentSymNode):
+            raise
+        return "A size depends on data that is not known while tracing"
+
+
+def alignment(dtype: torch.dtype, capability: tuple[int, int]) -> int:
+    """What the efficient kernel needs, in elements, as `minimum_gemm_alignment`."""
+    if dtype in LOW_PRECISION:
+        return 8 if capability >= (7, 0) else 1
+    return 4 if capability >= (8, 0) else 1
+
+
+def efficient_dtypes(capability: tuple[int, int]) -> tuple[torch.dtype, ...]:
+    """Those that the efficient kernel is compiled for."""
+    if capability >= (8, 0):
+        return torch.float16, torch.float32, torch.bfloat16
+    return torch.float16, torch.float32
+
+
+def _to_flash(attention: Attention) -> Obstacles:
+    if not torch.backends.cuda.flash_sdp_enabled():
+        yield "Flash attention has been runtime disabled"
+    yield from _to_all(attention)
+    if attention.mask is not None:
+        yield "Flash Attention does not support non-null attn_mask"
+    channels = attention.query.size(-1)
+    if attention.differ_in(-1) or channels > 256:
+        yield (
+            "Flash attention requires q,k,v to have the same last dimension and to be less than or equal to "
+            f"256. {attention.got(-1)}"
+        )
+    yield from _before_ampere("Flash attention", attention)
+    has_little_shared_memory = (8, 6) <= attention.capability <= (8, 9) or attention.capability >= (12, 0)
+    is_tight = has_little_shared_memory and attention.is_training
+    if is_tight and channels > 192 and (channels <= 224 or attention.dropout > 0):
+        yield (
+            "Flash attention currently doesn't support training with head_dim ∈ (192, 224] or (head_dim ∈ "
+            "(224, 256] and dropout > 0.0) on gpu architectures in the range[sm86, sm89]"
+        )
+    if attention.is_causal and attention.is_dense and attention.query.size(2) != attention.key.size(2):
+        yield "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k"
+    yield from _in_dtypes(attention, LOW_PRECISION)
+
+    if attention.is_strided_nested:
+        if channels % 8:
+            yield (
+                "For NestedTensor inputs, Flash attention requires q,k,v to have the same last dimension and "
+                f"to be a multiple of 8 and less than or equal to 256. {attention.got(-1)}"
+            )
+        yield from _in_nested(attention)
+    if attention.is_dense:
+        yield from _in_dense(attention, takes_grouped_heads=True)
+        if _FLASH_ASKS_FOR_ITS_GRID:
+            yield from _in_grid("Flash attention", attention)
+
+
+def _to_efficient(attention: Attention) -> Obstacles:
+    if not torch.backends.cuda.mem_efficient_sdp_enabled():
+        yield "Memory Efficient attention has been runtime disabled"
+    yield from _to_all(attention)
+    multiple = alignment(attention.query.dtype, attention.capability)
+    query, key, value = attention.sizes(-1)
+    if query != key or query == 0 or value == 0 or query % multiple != 0 or value % multiple != 0:
+        yield (
+            f"Mem efficient attention requires last dimension of inputs to be divisible by {multiple}. "
+            f"{attention.got(-1)}"
+        )
+    if attention.is_strided_nested:
+        if attention.is_training:
+            yield "Memory efficient attention currently doesn't support training with NT inputs"
+        yield from _in_nested(attention)
+    if attention.is_dense:
+        yield from _in_alignment(attention, multiple)
+        yield from _in_dense(attention, takes_grouped_heads=EFFICIENT_TAKES_GROUPED_HEADS)
+        if any(operand.stride(3) != 1 for operand in attention.operands):
+            yield _LAST_STRIDE
+    yield from _in_dtypes(attention, efficient_dtypes(attention.capability))
+
+
+def _to_cudnn(attention: Attention) -> Obstacles:
+    if not torch.backends.cuda.cudnn_sdp_enabled():
+        yield "cuDNN attention has been runtime disabled"
+    if attention.is_strided_nested:
+        yield "Experimental cuDNN SDPA nested tensor support is not enabled"
+    yield from _to_all(attention)
+    if torch.get_deterministic_debug_mode() == _ERROR:
+        yield "cuDNN SDPA is not deterministic"
+    yield from _in_dtypes(attention, LOW_PRECISION)
+    if attention.mask is not None and (attention.mask.requires_grad or attention.mask.dim() not in (2, 4)):
+        yield "Please use the following attn mask shapes: 2d or 4d, and with no gradient"
+    yield from _before_ampere("cuDNN MHA", attention)
+    if _CUDNN_DROPS_SIXTEENTHS and attention.dropout * 16 % 1:
+        yield "cuDNN dropout probability resolution is limited to 1/16"
+    if attention.is_dense:
+        yield from _in_dense(attention, takes_grouped_heads=True, in_pairs=False)
+        yield from _in_cudnn_sizes(attention)
+
+
+def _in_cudnn_sizes(attention: Attention) -> Obstacles:
+    yield from _in_grid("cuDNN SDPA", attention)
+    most_channels = 256 if attention.capability[0] in (9, 10) else 128
+    if any(size > most_channels for size in attention.sizes(3)):
+        yield f"head_dim should be no more than {most_channels}"
+    if any(size % 8 != 0 for size in attention.sizes(3)):
+        yield "head_dim should be a multiple of 8"
+    if attention.key.size(2) == 1:
+        yield "cudnn SDPA does not support key/value sequence length 1"
+    if attention.dropout and attention.query.size(2) == 1:
+        yield "cudnn SDPA does not support query sequence length 1 with dropout"
+
+
+_OBSTACLES: dict[str, Callable[[Attention], Obstacles]] = {
+    "flash": _to_flash,
+    "efficient": _to_efficient,
+    "cudnn": _to_cudnn,
+}
+
+
+def _to_all(attention: Attention) -> Obstacles:
+    if attention.query.device.type != "cuda":
+        yield f"All tensors need to be on cuda device. Got query on device: {attention.query.device}"
+    query, key, value = (operand.dim() for operand in attention.operands)
+    if not query == key == value == 4:
+        yield (
+            "All fused kernels requires query, key and value to be 4 dimensional, but got "
+            f"Query dim: {query}, Key dim: {key}, Value dim: {value} instead"
+        )
+
+
+def _before_ampere(title: str, attention: Attention) -> Obstacles:
     if attention.capability < (8, 0):
-        return "Flash attention and cuDNN's only support gpu architectures from sm80"
-    if attention.query.dtype not in _LOW_PRECISION:
-        return _wrong_dtype(attention, _LOW_PRECISION)
-    if kernel == "flash":
-        return _obstacle_to_flash(attention)
-    return _obstacle_to_cudnn(attention)
+        major, minor = attention.capability
+        yield (
+            f"{title} only supports gpu architectures in the range [sm80, sm121]. "
+            f"Attempting to run on a sm {major}.{minor} gpu"
+        )
 
 
-def certainly_takes(kernel: str, attention: Attention) -> bool:
-    """Whether it takes the call on every release and GPU. Some calls are neither this nor ruled out."""
-    if kernel == "cudnn" or obstacle(kernel, attention) is not None:
-        return False
-    if attention.is_nested:
-        return attention.mask is None
-    if len(attention.sizes(1)) > 1:
-        return kernel == "flash" and attention.key.size(1) == attention.value.size(1) > 1
-    if kernel == "flash":
-        return attention.query.size(3) <= 192  # above that, training depends on the exact GPU
-    if attention.mask is not None and attention.mask.dim() and attention.mask.stride(-1) != 1:
-        return False
-    alignment = _alignment(attention)
-    return all(operand.storage_offset() % alignment == 0 for operand in attention.operands)
+def _in_dtypes(attention: Attention, allowed: tuple[torch.dtype, ...]) -> Obstacles:
+    query, key, value = (operand.dtype for operand in attention.operands)
+    if not query == key == value or query not in allowed:
+        names = ", ".join(_DTYPE_NAMES[dtype] for dtype in allowed)
+        yield (
+            f"Expected query, key and value to all be of dtype: {{{names}}}. "
+            f"Got Query dtype: {query}, Key dtype: {key}, and Value dtype: {value} instead"
+        )
 
 
-def _obstacle_in_dense(attention: Attention) -> str | None:
-    if attention.query.size(2) == 0 or attention.key.size(2) == 0:
-        return "All fused kernels do not support zero seq_len_q or seq_len_kv"
-    if attention.query.size(3) > 1 and any(operand.stride(3) != 1 for operand in attention.operands):
-        return "All fused kernels require the last dimension of the input to have stride 1"
-    if len(attention.sizes(0)) > 1:
-        return "For dense inputs, both fused kernels require query, key and value to have the same batch_size"
-    return None
+def _in_grid(title: str, attention: Attention) -> Obstacles:
+    if any(isinstance(size, int) and size > LARGEST_GRID for size in attention.query.shape[:2]):
+        yield f"{title} does not support batch size or num_heads greater than {LARGEST_GRID}"
 
 
-def _obstacle_in_nested(kernel: str, attention: Attention) -> str | None:
+def _in_alignment(attention: Attention, multiple: int) -> Obstacles:
+    if not _EFFICIENT_ASKS_FOR_ALIGNED_OFFSETS or attention.capability < (8, 0):
+        return
     for operand in attention.operands:
-        if not operand.is_nested:
-            continue
-        heads, lengths, _ = operand._nested_tensor_size().unbind(1)
-        if len(set(heads.tolist())) > 1:
-            return "Fused kernels do not support ragged num_head_dims"
-        if not lengths.all():
-            return "Fused kernels do not support seq_len == 0"
+        steps = [operand.storage_offset()]
+        if _EFFICIENT_ASKS_FOR_ALIGNED_STRIDES:
+            steps += [operand.stride(dim) for dim in range(3) if operand.size(dim) > 1]
+        if any(isinstance(step, int) and step % multiple for step in steps):
+            yield (
+                "Mem efficient attention on sm80 or newer requires q, k, and v storage offsets and strides "
+                f"* element_size to be aligned to {multiple * operand.element_size()} bytes"
+            )
 
-    is_broadcast = len(attention.sizes(0)) > 1 or len(attention.sizes(1)) > 1
-    if is_broadcast and torch.is_grad_enabled() and any(each.requires_grad for each in attention.operands):
-        return "Both fused kernels do not support training with broadcasted NT inputs"
-    if len(attention.sizes(0) - {1}) > 1 or len(attention.sizes(1) - {1}) > 1:
-        return "Both fused kernels require query, key and value to have broadcastable sizes"
+
+def _in_dense(attention: Attention, takes_grouped_heads: bool, in_pairs: bool = True) -> Obstacles:
+    if attention.differ_in(0):
+        yield (
+            "For dense inputs, both fused kernels require query, key and value to have the same batch_size. "
+            f"{attention.got(0)}"
+        )
+    heads, key_heads, value_heads = attention.sizes(1)
+    if attention.enable_gqa and takes_grouped_heads:
+        if in_pairs and key_heads != value_heads:
+            yield f"Both fused kernels require key and value to have the same num_heads. {attention.got(1)}"
+        if any(size == 0 or heads % size != 0 for size in (key_heads, value_heads)):
+            yield f"The number of heads in key/value must divide number of heads in query. {attention.got(1)}"
+    elif attention.differ_in(1) and not (_ONE_HEAD_IS_BROADCAST and key_heads == 1 and value_heads == 1):
+        yield (
+            "For dense input, both fused kernels require query, key and value to have the same num_heads. "
+            f"{attention.got(1)}"
+        )
+    if attention.query.size(2) == 0 or attention.key.size(2) == 0:
+        yield "All fused kernels do not support zero seq_len_q or seq_len_kv"
+    if any(operand.stride(3) != 1 for operand in attention.operands) and attention.query.size(3) != 1:
+        yield _LAST_STRIDE
+    if attention.mask is not None and attention.mask.dim() and attention.mask.stride(-1) != 1:
+        yield _LAST_STRIDE
+
+
+def _in_nested(attention: Attention) -> Obstacles:
+    for operand in attention.operands:
+        if operand.is_nested:
+            heads, lengths, _ = zip(*operand._nested_tensor_size().tolist(), strict=True)
+            if len(set(heads)) > 1:
+                yield "Fused kernels do not support ragged num_head_dims"
+            if 0 in lengths:
+                yield "Fused kernels do not support seq_len == 0"
+
+    if attention.is_training and (attention.differ_in(0) or attention.differ_in(1)):
+        yield "Both fused kernels do not support training with broadcasted NT inputs"
+    if any(len(set(attention.sizes(dim)) - {1}) > 1 for dim in (0, 1)):
+        yield "Both fused kernels require query, key and value to have broadcastable sizes"
     if attention.key.size(0) != attention.value.size(0):
         whole = max(attention.key, attention.value, key=lambda operand: operand.size(0))
         if len({part.size(1) for part in whole.unbind()}) > 1:
-            return "For both fused kernels, the key or value that is not broadcast must have one seq_len"
-    if kernel == "flash" and attention.query.size(3) % 8:
-        return "For NestedTensor inputs, Flash attention requires a last dimension that is a multiple of 8"
-    return None
-
-
-def _obstacle_to_flash(attention: Attention) -> str | None:
-    if attention.mask is not None:
-        return "Flash Attention does not support non-null attn_mask"
-    if len(attention.sizes(3)) > 1 or attention.query.size(3) > 256:
-        return "Flash attention requires q,k,v to have the same last dimension, of at most 256"
-    if attention.is_causal and not attention.is_nested and attention.query.size(2) != attention.key.size(2):
-        return "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k"
-    return None
-
-
-def _obstacle_to_cudnn(attention: Attention) -> str | None:
-    if any(size > 256 or size % 8 for size in attention.sizes(3)):
-        return "head_dim should be a multiple of 8, and no more than 256"
-    if torch.get_deterministic_debug_mode() == _ERROR:
-        return "cuDNN SDPA is not deterministic"
-    return None
-
-
-def _obstacle_to_efficient(attention: Attention) -> str | None:
-    dtypes = [torch.float16, torch.float32]
-    if attention.capability >= (8, 0):
-        dtypes.append(torch.bfloat16)
-    if attention.query.dtype not in dtypes:
-        return _wrong_dtype(attention, tuple(dtypes))
-    alignment = _alignment(attention)
-    if any(size == 0 or size % alignment for size in attention.sizes(3)):
-        return f"Mem efficient attention requires last dimension of inputs to be divisible by {alignment}"
-    return None
-
-
-def _wrong_dtype(attention: Attention, allowed: tuple[torch.dtype, ...]) -> str:
-    names = ", ".join(map(scalar_type_name, allowed))
-    return f"Expected query, key and value to all be of dtype: {{{names}}}. Got {attention.query.dtype}"
-
-
-def _alignment(attention: Attention) -> int:
-    """In elements, as `minimum_gemm_alignment`."""
-    if attention.query.dtype in _LOW_PRECISION:
-        return 8 if attention.capability >= (7, 0) else 1
-    return 4 if attention.capability >= (8, 0) else 1
+            yield (
+                "For both fused kernels, if one of key/value batch_size requires broadcasting and the other "
+                "does not, then the other must have a consistent seq_len dim"
+            )

@@ -89,3 +89,36 @@ def test_a_collective_on_a_sparse_tensor_is_a_limit_and_no_crash():
     group = torch.distributed.ProcessGroup(torch.distributed.HashStore(), 0, 1)
     with meets_limit("collectives on sparse"):
         group.allreduce([ones(2).to_sparse()])
+
+
+def test_a_dense_tensor_gives_each_nested_sequence_a_row():
+    x = sequences("cuda")
+    rows = torch.arange(24.0, device="cuda").view(3, 1, 8)
+    for op in (torch.add, torch.mul):
+        torch.testing.assert_close(op(x, rows).unbind(), tuple(map(op, x.unbind(), rows)))
+
+
+def test_a_sum_of_sparse_tensors_is_not_coalesced():
+    x = torch.eye(3, device="cuda").to_sparse()
+    total = torch.sub(x, x, alpha=3)
+    assert total._values().tolist() == [1, 1, 1, -3, -3, -3]
+    with pytest.raises(RuntimeError, match="uncoalesced"):
+        total.indices()
+    total += total  # more entries than elements
+    assert total._values().tolist() == [-4, -4, -4]
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+def test_the_indices_of_a_sparse_tensor_are_checked_on_the_device():
+    def make(indices):
+        options = {"is_coalesced": True, "check_invariants": True}
+        return torch.sparse_coo_tensor(torch.tensor(indices).cuda(), ones(2), (2, 3), **options)
+
+    assert make([[0, 1], [2, 0]]).to_dense().tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(RuntimeError, match="cannot set is_coalesced to true"):
+        make([[1, 0], [0, 2]])
+
+
+def test_a_sparse_softmax_leaves_out_what_is_not_stored():
+    x = torch.tensor([[1.0, 0, 1], [0, 2, 0]], device="cuda").to_sparse()
+    assert torch.sparse.softmax(x, 1).to_dense().tolist() == [[0.5, 0, 0.5], [0, 1, 0]]

@@ -1,8 +1,6 @@
-"""What Python asks about cuDNN, NCCL, NVTX and fused attention. None of them is ever called."""
+"""What Python asks about cuDNN, NCCL and NVTX. None of them is ever called."""
 
 from types import SimpleNamespace
-
-import torch
 
 from accel_harness.sim.cuda.api.stubs import patch_bindings, returning
 from accel_harness.sim.cuda.seams import SimulatedCuda
@@ -23,12 +21,8 @@ def install(cuda: SimulatedCuda) -> None:
         _nccl_version=returning(_NCCL_VERSION),
         _nccl_version_suffix=returning(b""),
         _cuda_tunableop_is_enabled=returning(False),
-        # Code that hears yes calls a fused kernel by name, and the CPU has none of those.
-        _can_use_flash_attention=returning(False),
-        _can_use_mem_efficient_attention=returning(False),
-        _can_use_cudnn_attention=returning(False),
+        _is_cudnn_attention_decode_disabled=returning(False),
     )
     patch("torch.cuda.nccl", is_available=returning(False))  # or DataParallel's backward calls NCCL directly
-    torch.backends.mha.set_fastpath_enabled(False)  # a masked TransformerEncoder's builds nested tensors
     nvtx = SimpleNamespace(**{name: returning(0) for name in _NVTX_FUNCTIONS.split()})
     patch("torch.cuda.nvtx", _nvtx=nvtx)

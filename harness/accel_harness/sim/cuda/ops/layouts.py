@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from accel_harness.sim.cuda.binding import Shim
-from accel_harness.sim.cuda.calls import Call
+from accel_harness.sim.cuda.calls import Call, Handler, Proceed, run_through
 from accel_harness.sim.cuda.cuda_options import NAME
+from accel_harness.sim.cuda.ops import attention, sparse_sums
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared import placement
@@ -31,20 +32,23 @@ __tracebackhide__ = True
 aten = torch.ops.aten
 _make_coo: Callable[..., Tensor] = aten._sparse_coo_tensor_with_dims_and_tensors
 _make_compressed: Callable[..., Tensor] = aten._sparse_compressed_tensor_unsafe
+_FROM_PARTS = "aten::_sparse_coo_tensor_with_dims_and_tensors"
 
 # These do not depend on the device in torch, so the CPU's kernel is given the cuda tensor itself.
 _SPARSE_ANY_DEVICE = aten_names("""
     _indices _values indices values _nnz sparse_dim dense_dim _dimI _dimV is_coalesced _coalesced_
     crow_indices col_indices ccol_indices row_indices
-    _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors empty.memory_format empty_like
+    _sparse_coo_tensor_with_dims empty.memory_format empty_like
     sparse_resize_ sparse_resize_and_clear_ resize_as_sparse_ copy_sparse_to_sparse_
     copy_ clone zero_ resize_ permute unsqueeze select.int _sparse_broadcast_to
 """)
 _NESTED_ANY_DEVICE = aten_names("""
     _nested_tensor_size _nested_tensor_strides _nested_tensor_storage_offsets is_same_size values alias detach
     chunk narrow select.int split_with_sizes squeeze squeeze.dim squeeze.dims transpose.int unbind.int
-    unsqueeze view _to_copy copy_ clone empty_like native_dropout normal_ _transformer_encoder_layer_fwd
+    unsqueeze view _to_copy copy_ clone empty_like native_dropout normal_
 """)
+# With a dense tensor for the second operand, which only CUDA takes.
+_NESTED_WITH_DENSE = aten_names("add.Tensor sub.Tensor mul.Tensor div.Tensor")
 # By the start of the names of their dispatch keys.
 _ANY_DEVICE = {
     "Sparse": _SPARSE_ANY_DEVICE,
@@ -66,14 +70,17 @@ def install(cuda: SimulatedCuda, names: Iterable[str]) -> None:
     for prefix, any_device in _ANY_DEVICE.items():
         host_key = f"{prefix}CPU"
         device_key = f"{prefix}CUDA"
-        host_keys = C.DispatchKeySet(C._dispatch_key_parse(host_key))
+        host_keys = _keys(host_key)
         for name in names:
             if name in any_device and has_kernel(name, host_key):
                 register_kernel(name, device_key, partial(_run_view_kernel, name, host_keys))
             elif has_kernel(name, host_key) and (name, prefix) not in _CPU_ONLY:
-                register_kernel(name, device_key, partial(_run, cuda, name))
+                register_kernel(name, device_key, partial(_run, cuda, name, _cuda_forms(name, prefix)))
             elif has_kernel(name, device_key):
                 register_kernel(name, device_key, partial(_refuse, name))
+    register_kernel(_FROM_PARTS, "SparseCUDA", partial(_make_from_parts, cuda))
+    cuda.shim.declare("install_dispatch_stubs", None)()
+    attention.install(cuda)
 
 
 def lift(shim: Shim, twin: Tensor, index: int) -> Tensor:
@@ -81,6 +88,28 @@ def lift(shim: Shim, twin: Tensor, index: int) -> Tensor:
     if twin.layout is torch.strided or twin.is_mkldnn:
         return shim.lift(twin, index)
     return _rebuild(twin, lambda part: shim.lift(part.clone(), index))
+
+
+def _cuda_forms(name: str, prefix: str) -> list[Handler]:
+    """The handlers for where CUDA's kernel differs from the CPU's."""
+    if prefix == "Sparse" and name in sparse_sums.OPS:
+        return [sparse_sums.add]
+    if prefix == "NestedTensor" and name in _NESTED_WITH_DENSE:
+        return [_broadcast_dense]
+    return []
+
+
+def _broadcast_dense(call: Call, proceed: Proceed) -> Any:
+    """torch's kernel does so only for cuda tensors, with the help of shim/dispatch_stubs.h."""
+    other = call.argument("other")
+    if not isinstance(other, Tensor) or other.is_nested or other.dim() == 0:
+        return proceed(call)
+    placement.device_for(call.op, call.args, call.kwargs)
+    return _run_view_kernel(call.name, _keys("NestedTensorCPU"), *call.args, **call.kwargs)
+
+
+def _keys(name: str) -> object:
+    return C.DispatchKeySet(C._dispatch_key_parse(name))
 
 
 def _lower(shim: Shim, tensor: Tensor) -> Tensor:
@@ -121,18 +150,25 @@ def _run_view_kernel(name: str, host_keys: object, /, *args: Any, **kwargs: Any)
 
 
 @called_by_torch
+def _make_from_parts(cuda: SimulatedCuda, /, *args: Any, **kwargs: Any) -> Any:
+    placement.device_for(cuda.kernel.operator(_FROM_PARTS), args, kwargs)
+    return _run_view_kernel(_FROM_PARTS, _keys("SparseCPU"), *args, **kwargs)
+
+
+@called_by_torch
 def _refuse(name: str, /, *args: Any, **kwargs: Any) -> Any:
     raise limit(NAME, f"run {name} on sparse or nested tensors, for which it has no CPU kernel")
 
 
 @called_by_torch
-def _run(cuda: SimulatedCuda, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _run(cuda: SimulatedCuda, name: str, forms: list[Handler], /, *args: Any, **kwargs: Any) -> Any:
+    compute = partial(run_through, forms, partial(_compute, cuda))
     with (
         C.DisableTorchFunction(),
         C._AutoDispatchBelowADInplaceOrView(),
         C._ExcludeDispatchKeyGuard(C.DispatchKeySet(C.DispatchKey.AutocastCPU)),
     ):
-        return cuda.kernel.handle(Call(cuda.kernel.operator(name), args, kwargs), partial(_compute, cuda))
+        return cuda.kernel.handle(Call(cuda.kernel.operator(name), args, kwargs), compute)
 
 
 def _compute(cuda: SimulatedCuda, call: Call) -> Any:

@@ -1,0 +1,15 @@
+"""CUDA's fused attention kernels. Which of them takes a call is a rule, in cuda_rules/attention.py.
+
+`blocks` has the arithmetic, once for all of them. `launches` cuts a call into sequences for it, `fused` gives
+each op CUDA's arguments and results, and `nested` and `fast_path` are made of those ops.
+"""
+
+from accel_harness.sim.cuda.ops.attention import fast_path, fused, nested
+from accel_harness.sim.cuda.seams import SimulatedCuda
+
+
+def install(cuda: SimulatedCuda) -> None:
+    """Give the ops their kernels."""
+    fused.install(cuda)
+    nested.install()
+    fast_path.install(cuda)

@@ -1,0 +1,53 @@
+"""The dropout inside a fused kernel, which backward draws again from the same seed and offset."""
+
+from collections.abc import Callable, Sequence
+from ctypes import c_int64, c_uint64, c_void_p
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from accel_harness.sim.cuda.binding import Shim
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """A place in Philox's numbers, from which each score takes one, in the order of the whole matrix."""
+
+    shim: Shim
+    probability: float
+    seed: int
+    subsequence: int
+    offset: int
+
+    def after(self, scores: int) -> "Dropout":
+        """The place for what follows this many scores."""
+        return replace(self, offset=self.offset + scores)
+
+    def uniform(self, shape: Sequence[int], first_score: int = 0) -> Tensor:
+        """The numbers of some adjacent scores, on the CPU."""
+        numbers = torch.empty(shape, dtype=torch.float32, device="cpu")
+        place = (self.seed, self.subsequence, self.offset + first_score)
+        _draw(self.shim)(numbers.data_ptr(), numbers.numel(), *place)
+        return numbers
+
+    def factors(self, shape: Sequence[int], first_score: int) -> Tensor:
+        """What their weights are multiplied by."""
+        kept = self.uniform(shape, first_score).gt_(self.probability)
+        if self.probability < 1:
+            kept /= 1 - self.probability
+        return kept
+
+
+def reserve(device: int, numbers: int) -> tuple[int, int]:
+    """Move a device's generator past some numbers. Returns its seed, as an int64, and its earlier offset."""
+    generator = torch.cuda.default_generators[device]
+    offset = generator.get_offset()
+    generator.set_offset(offset + -(-numbers // 4) * 4)
+    return c_int64(generator.initial_seed()).value, offset
+
+
+@cache
+def _draw(shim: Shim) -> Callable[..., None]:
+    return shim.declare("draw_for_attention", None, c_void_p, c_int64, c_uint64, c_uint64, c_uint64)
