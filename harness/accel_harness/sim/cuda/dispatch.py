@@ -83,11 +83,6 @@ class CudaKernel(Kernel):
                 register_kernel(name, key, partial(self._run_composite, name))
         self._for_composites[name].insert(0, handler)
 
-    def intercept_nested_composite(self, name: str) -> None:
-        """Give the handlers of a composite op its calls with nested tensors too."""
-        for key in ("AutogradNestedTensor", "NestedTensorCUDA"):
-            register_kernel(name, key, partial(self._run_composite, name))
-
     def watch(self, handler: Handler) -> None:
         """Send every op to Python and through a handler, until `unwatch`."""
         if handler not in self._watchers:

@@ -115,17 +115,14 @@ class SimulatedCuda:
                 raise UnknownNameError(f"{name} has no argument named {flag!r}")
             self.kernel.intercept(name, interception)
 
-    def intercept_composite(self, names: Iterable[str], handler: Handler, *, nested: bool = False) -> None:
+    def intercept_composite(self, names: Iterable[str], handler: Handler) -> None:
         """Put a handler before ops that are made of others, such as `aten::lstm.input`.
 
         It is above autograd and below autocast, and is given fake tensors too while torch.compile traces.
-        With `nested`, it is also given calls with nested tensors, on any device.
         """
         for name in names:
             require_ops([name])
             self.kernel.intercept_composite(name, handler)
-            if nested:
-                self.kernel.intercept_nested_composite(name)
 
     def intercept_extensions(self, handler: Handler) -> None:
         """Put a handler before every op from outside aten that is about to run its CPU kernel.

@@ -153,7 +153,6 @@ def install(cuda: SimulatedCuda) -> None:
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
         _cuda_getArchFlags=returning(f"sm_{major}{minor}"),
         _cuda_getCompiledVersion=returning(cuda_major * 1000 + cuda_minor * 10),
-        _cuda_sleep=returning(),
         _cuda_ipc_collect=returning(),
     )
     patch("torch._C", _has_cuda=True, _CudaDeviceProperties=CudaDeviceProperties)

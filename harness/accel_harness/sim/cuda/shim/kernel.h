@@ -317,6 +317,7 @@ class Kernel final : public c10::OperatorKernel {
     }
     const Plan& plan = *plan_.load(std::memory_order_acquire);
     const IValue* arguments = stack->data() + stack->size() - plan.roles.size();
+    MemoryScope memory(op);
     ArgumentScan scan(plan, arguments);
     Trace trace(op);
     trace_arguments(plan, arguments, trace);
@@ -325,8 +326,9 @@ class Kernel final : public c10::OperatorKernel {
     ComputingOn computing(scan.device(), scan.host_operand);
     if (!is_allowed(plan.fallbacks, scan) || !try_to_compute(op, plan, scan, stack)) {
       python_fallbacks.fetch_add(1, std::memory_order_relaxed);
-      op.redispatchBoxed(DispatchKeySet(PYTHON_KERNEL_KEY), stack);
+      memory.with_temporaries([&] { op.redispatchBoxed(DispatchKeySet(PYTHON_KERNEL_KEY), stack); });
     }
+    memory.take_workspace(scan.device());
     trace_results(plan, *stack, trace);
     Trace::host_waits_for(awaited);
   }
