@@ -24,7 +24,6 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(backward, _softmax_backward_to_half, dtypes=[torch.float16])
     cuda.intercept(["aten::_to_copy"], _pinned_copy, flag="non_blocking")
     cuda.intercept(["aten::_addmm_activation", "aten::_addmm_activation.out"], _gelu_by_tanh, flag="use_gelu")
-    cuda.intercept(["aten::record_stream"], _record_stream)
     cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
     cudnn_ops.install(cuda)
@@ -55,10 +54,6 @@ def _pinned_copy(call: Call, proceed: Proceed) -> Any:
     if result.is_cpu and result.layout is torch.strided and not result.is_nested:
         return torch.empty_like(result, pin_memory=True).copy_(result)
     return result
-
-
-def _record_stream(call: Call, proceed: Proceed) -> None:
-    """No op is ever still running, so there is no use to wait for."""
 
 
 def _answer_no(call: Call, proceed: Proceed) -> bool:

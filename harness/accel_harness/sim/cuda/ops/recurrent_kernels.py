@@ -4,6 +4,7 @@ The backward kernel computes the forward pass again, so only the masks of dropou
 """
 
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -13,13 +14,13 @@ from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.ops import flat_weights
 from accel_harness.sim.cuda.seams import SimulatedCuda
-from accel_harness.sim.shared import placement
 from accel_harness.sim.shared.torch_compat import C, scalar_type_name
 from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
 
 __tracebackhide__ = True
 
 MODES = ("rnn_relu", "rnn_tanh", "lstm", "gru")  # torch's ops, in the order of cudnnRNNMode_t
+_ENGINE = C._ImperativeEngine()
 
 
 def install(cuda: SimulatedCuda) -> None:
@@ -29,7 +30,6 @@ def install(cuda: SimulatedCuda) -> None:
 
 
 def _forward(shim: Shim, call: Call, proceed: Proceed) -> Any:
-    placement.device_for(call.op, call.args, call.kwargs)
     _check_dtypes(call)
     sequence = call.argument("input")
     buffer = call.argument("weight_buf")
@@ -46,30 +46,43 @@ def _forward(shim: Shim, call: Call, proceed: Proceed) -> Any:
 
 def _backward(shim: Shim, call: Call, proceed: Proceed) -> Any:
     sequence, states, weights = _operands(shim, call)
+    *wanted_inputs, wants_weights = call.argument("output_mask")
     operands = [sequence, *states, *weights]
-    masks = shim.twin_of(call.argument("reserve"))
+    wanted = [*wanted_inputs[: 1 + len(states)], *[wants_weights] * len(weights)]
+    leaves = [operand.requires_grad_() for operand in compress(operands, wanted)]
     with (
         C._SetExcludeDispatchKeyGuard(C.DispatchKey.AutogradFunctionality, False),
         C._SetExcludeDispatchKeyGuard(C.DispatchKey.ADInplaceOrView, False),
         torch.enable_grad(),
     ):
-        for operand in operands:
-            operand.requires_grad_()
-        output, *final_states = _run(call, sequence, states, weights, masks)
-        results = [_swap_if_batch_first(call, output), *final_states]
-        differentiated = []
-        incoming = []
-        for result, name in zip(results, ("grad_output", "grad_hy", "grad_cy"), strict=False):
-            if call.argument(name) is not None:
-                differentiated.append(result)
-                incoming.append(_lower(shim, call.argument(name)))
-        if not incoming:
-            return None, None, None, [None] * len(weights)
-        gradients = torch.autograd.grad(differentiated, operands, incoming, materialize_grads=True)
+        output, *final_states = _run(call, sequence, states, weights, shim.twin_of(call.argument("reserve")))
+        computed = iter(
+            _differentiate(shim, call, [_swap_if_batch_first(call, output), *final_states], leaves)
+        )
 
-    for_sequence, *others = (_lift(shim, gradient, call.argument("input")) for gradient in gradients)
+    given = call.argument("input")
+    for_sequence, *others = (_lift(shim, next(computed), given) if each else None for each in wanted)
+    if for_sequence is not None:
+        for_sequence = _swap_if_batch_first(call, for_sequence)
     for_cell = others[1] if len(states) > 1 else None
-    return _swap_if_batch_first(call, for_sequence), others[0], for_cell, others[len(states) :]
+    return for_sequence, others[0], for_cell, others[len(states) :] if wants_weights else []
+
+
+def _differentiate(shim: Shim, call: Call, results: list[Tensor], leaves: list[Tensor]) -> list[Tensor]:
+    """`torch.autograd.grad` would add much to the time, with checks that have been made already."""
+    roots = []
+    incoming = []
+    for result, name in zip(results, ("grad_output", "grad_hy", "grad_cy"), strict=False):
+        if call.argument(name) is not None and result.requires_grad:
+            roots.append(result)
+            incoming.append(_lower(shim, call.argument(name)))
+    gradients = [None] * len(leaves)
+    if roots:
+        gradients = _ENGINE.run_backward(
+            tuple(roots), tuple(incoming), False, False, tuple(leaves), True, accumulate_grad=False
+        )
+    pairs = zip(gradients, leaves, strict=True)
+    return [torch.zeros_like(leaf) if gradient is None else gradient for gradient, leaf in pairs]
 
 
 def _check_dtypes(call: Call) -> None:
@@ -163,5 +176,5 @@ def _lower(shim: Shim, tensor: Tensor) -> Tensor:
 
 def _lift(shim: Shim, result: Tensor, sequence: Tensor) -> Tensor:
     """A copy, since the CPU may give one tensor for two gradients."""
-    copy = torch.empty(result.shape, dtype=sequence.dtype, device="cpu").copy_(result)
+    copy = result.to(sequence.dtype, copy=True, memory_format=torch.contiguous_format)
     return shim.lift(copy, sequence.get_device())
