@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from accel_harness.sim.shared.operators import Operator, argument
+from accel_harness.sim.shared.operators import Args, Kwargs, Operator, argument
 from accel_harness.sim.shared.simulator import Simulator
 from accel_harness.sim.shared.torch_compat import C
 
@@ -28,19 +28,24 @@ def draw(
     if source is None:
         source = simulator.default_generator(index)
     elif source.device.type != simulator.device_type:
-        raise _misplaced_generator(op, source, torch.device(simulator.device_type, index))
+        raise misplaced_generator(op, source, torch.device(simulator.device_type, index))
 
     borrower = C.Generator()
-    if isinstance(op.generator, int) and op.generator < len(args):
-        args = (*args[: op.generator], borrower, *args[op.generator + 1 :])
-    else:
-        kwargs[op.generator_name] = borrower
     with _lending:
         borrower.set_state(source.get_state())
         try:
-            return on_host(*args, **kwargs)
+            return call_with(borrower, on_host, op, args, kwargs)
         finally:
             source.set_state(borrower.get_state())
+
+
+def call_with(
+    generator: torch.Generator, on_host: Callable[..., Any], op: Operator, args: Args, kwargs: Kwargs
+) -> Any:
+    """Call `on_host` with this generator in the place of the one among its arguments."""
+    if isinstance(op.generator, int) and op.generator < len(args):
+        return on_host(*args[: op.generator], generator, *args[op.generator + 1 :], **kwargs)
+    return on_host(*args, **{**kwargs, op.generator_name: generator})
 
 
 @contextmanager
@@ -56,7 +61,8 @@ def as_default_generator(source: torch.Generator) -> Iterator[None]:
             torch.default_generator.set_state(saved)
 
 
-def _misplaced_generator(op: Operator, generator: torch.Generator, device: torch.device) -> RuntimeError:
+def misplaced_generator(op: Operator, generator: torch.Generator, device: torch.device) -> RuntimeError:
+    """The error for a generator of another type of device than the op's result."""
     return RuntimeError(
         f"Expected a '{device.type}' device type for generator but found '{generator.device.type}'. "
         f"In {op.name}, argument 'generator' is on {generator.device} and the result is on {device}.\n"
