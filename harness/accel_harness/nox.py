@@ -67,7 +67,7 @@ def register(*, default: bool = True) -> None:
     venv_backend = "none" if shutil.which("codecovcli") else None
     _add("upload", summary, _upload, {"": results}, default=False, venv_backend=venv_backend)
     summary = "Store this commit's records in the repository, for jobs that run outside the workflow."
-    name = free_name("push", nox.registry.get())  # also in the workflow, which never runs it
+    name = free_name("push", nox_compat.session_names())  # also in the workflow, which never runs it
     _add(name, summary, _push, {"": results}, default=False, tags=[PUSH_TAG], venv_backend="none")
 
 
@@ -103,7 +103,7 @@ def _add(
         function = nox.parametrize("package", [nox.param(package, id=package) for package in folders])(run)
     # The workflow's `nox -s upload` must never reach a session that publishes the project.
     if WORKFLOW_VARIABLE not in os.environ:
-        name = free_name(name, nox.registry.get())
+        name = free_name(name, nox_compat.session_names())
     nox.session(name=name, default=default, tags=tags, reuse_venv=reuse_venv, venv_backend=venv_backend)(
         function
     )

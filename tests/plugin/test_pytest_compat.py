@@ -68,6 +68,26 @@ def test_drop_fixture_values(request, inner):
     assert request.node.funcargs["inner"] is None
 
 
+def test_last_failed(faked):
+    faked.write(
+        "conftest.py",
+        """
+        from accel_harness.plugin import pytest_compat
+
+        def pytest_sessionstart(session):
+            print("<", *sorted(pytest_compat.last_failed(session.config)), ">")
+            if session.config.option.keyword:
+                pytest_compat.leave_cache_unchanged(session.config)
+
+        def pytest_unconfigure(config): pytest_compat.add_to_last_failed(config, ["test_it.py::test_added"])
+        """,
+    )
+    faked.tests("def test_added(): pass\ndef test_other(): assert False\ndef test_fails(): assert False")
+    faked.pytest("-k", "other")
+    assert "< test_it.py::test_added >" in faked.pytest("test_it.py::test_fails").out
+    assert faked.pytest("--lf").outcomes == {"test_added": "passed", "test_fails": "failed"}
+
+
 def test_parameter_set():
     assert isinstance(pytest.param(1, 2), pytest_compat.ParameterSet)
     assert not isinstance((1, 2), pytest_compat.ParameterSet)
@@ -87,7 +107,18 @@ HOOKS = """
 
     def say(*words): print("\\n<", *words, ">")
 
-    def pytest_sessionstart(): say("program", pytest_compat.ends_with_pytest())
+    def pytest_sessionstart(session):
+        say("program", pytest_compat.ends_with_pytest())
+        say("pytest-cov", pytest_compat.has_pytest_cov(session.config))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_generate_tests(metafunc):
+        if "replaced" not in metafunc.fixturenames: return (yield)
+        with pytest_compat.replacing_parametrize(metafunc, lambda name, *_, **__: say("parametrize", name)):
+            yield
+
+    def pytest_itemcollected(item):
+        if item.name == "test_replaced": pytest_compat.replace_phases(item, lambda: say("other set-up"))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report():
@@ -102,6 +133,8 @@ HOOKS = """
 
     def pytest_runtest_logreport(report):
         if pytest_compat.is_subtest(report): say("subtest", report.outcome)
+        if pytest_compat.is_unexpected_pass(report): say("unexpected", report.head_line)
+        if pytest_compat.is_worker_crash(report): say("crashed", report.head_line)
 """
 
 
@@ -121,6 +154,14 @@ def test_what_hooks_can_see(hooked):
             def test_passes(self):
                 with self.subTest(): pass
             def test_skips(self): self.skipTest("why")
+            @unittest.expectedFailure
+            def test_mended(self): pass
+
+        @pytest.mark.xfail(strict=True)
+        def test_mended(): pass
+
+        @pytest.mark.parametrize("replaced", [1])
+        def test_replaced(replaced): assert False
 
         @pytest.fixture(scope="module")
         def scoped():
@@ -132,10 +173,21 @@ def test_what_hooks_can_see(hooked):
             print("< after >")
     """)
     out = hooked.pytest("-s", "--continue-on-collection-errors").out
+    for said in ("unexpected TestA.test_mended", "unexpected test_mended", "pytest-cov False"):
+        assert f"< {said} >" in out
+    for said in ("parametrize replaced", "other set-up", "test_replaced False"):
+        assert f"< {said} >" in out
     for said in ("program True", "collected KeyError('at import')", "test_passes False", "test_skips True"):
         assert f"< {said} >" in out
     assert "< torn down >\n< after >" in out
     assert ("< subtest passed >" in out) == (pytest.version_tuple >= (9,))
+
+
+def test_what_is_seen_of_xdist_and_pytest_cov(hooked):
+    hooked.tests("import os\ndef test_exits(): os._exit(1)")
+    out = hooked.pytest("-n1", "--max-worker-restart=0", "--cov=.").out
+    assert "< crashed test_exits >" in out
+    assert "< pytest-cov True >" in out
 
 
 def test_a_call_of_main_is_not_the_program(hooked):

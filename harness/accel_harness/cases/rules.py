@@ -57,6 +57,11 @@ def is_real_gpu(backend: Backend) -> bool:
     return backend.real and backend.gpu
 
 
+def is_accelerator(backend: Backend) -> bool:
+    """Whether it has a device, real or simulated, that its tests are meant to use."""
+    return backend.gpu or not backend.real
+
+
 def _runs_gpu_tests(backend: Backend) -> bool:
     return backend.gpu or backend.simulates is not None
 

@@ -25,13 +25,18 @@ class CaseSorter:
     """
 
     def __init__(
-        self, merged: Merged, expected: Expectations, allowances: Allowances, host_ids: HostIds
+        self,
+        merged: Merged,
+        expected: Expectations,
+        allowances: Allowances,
+        host_ids: HostIds,
+        runners: Runners,
     ) -> None:
         self._merged = merged
         self._allowances = allowances
         self._host_ids = host_ids
         self._required = frozenset(expected.require)
-        self._runners = Runners.of_run(merged.records, expected)
+        self._runners = runners
         self._deferred = Runners.of_jobs(expected.deferred)
 
     def list_for(self, case: MergedCase) -> GateList | None:

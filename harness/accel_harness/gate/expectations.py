@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from accel_harness.cases.rules import is_accelerator
 from accel_harness.ci.plan import Expected
 from accel_harness.gate.allowances import Entry
 from accel_harness.hardware.registry import lookup_backend
@@ -37,11 +38,7 @@ class BackendKind:
     needs_runner: bool
     simulates: str | None
     runs_plain_tests: bool
-
-    @property
-    def is_accelerator(self) -> bool:
-        """Whether it has a device, real or simulated, that its tests are meant to use."""
-        return self.gpu or not self.real
+    is_accelerator: bool
 
 
 @functools.cache
@@ -54,4 +51,5 @@ def kind_of(name: str) -> BackendKind:
         needs_runner=backend.needs_runner,
         simulates=backend.simulates,
         runs_plain_tests=backend.real or backend.whole_process,
+        is_accelerator=is_accelerator(backend),
     )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from accel_harness.gate.allowances import Allowances
@@ -99,13 +99,16 @@ def decide(loaded: Loaded, everything_expected: Expectations) -> tuple[Merged, V
         baseline = merge([record for record in expected.baseline if record.job not in expected.may_fail])
     unanswered = add_unaffected(merged, baseline)
 
-    verdict = _judge_jobs(merged, expected, counted.unreadable)
+    idle_check = IdleCheck(merged, expected)
+    runners = Runners.of_run(merged.records, expected)
+    verdict = _judge_jobs(merged, expected, counted.unreadable, idle_check)
     verdict.baseline = baseline
     verdict.problems += unanswered
-    _judge_backends(verdict, merged, expected)
-    _list_cases(verdict, merged, expected, allowances)
+    _judge_backends(verdict, merged, expected, idle_check, runners)
+    _list_cases(verdict, merged, expected, allowances, runners)
     _list_files(verdict, merged, expected, allowances, loaded.checkout)
-    _list_lost(verdict, merged, expected, allowances, loaded.checkout)
+    if baseline is not None:
+        _list_lost(verdict, merged, LostTests(merged, baseline, expected, loaded.checkout).find(allowances))
     for names in verdict.lists.values():
         names[:] = sorted(set(names))
 
@@ -122,7 +125,9 @@ def decide(loaded: Loaded, everything_expected: Expectations) -> tuple[Merged, V
     return merged, verdict
 
 
-def _judge_jobs(merged: Merged, expected: Expectations, unreadable: Sequence[str]) -> Verdict:
+def _judge_jobs(
+    merged: Merged, expected: Expectations, unreadable: Sequence[str], idle_check: IdleCheck
+) -> Verdict:
     plan = expected.plan or ()
     verdict = Verdict(expected.strict, merged.counts(), unreadable=list(unreadable))
     verdict.bad_cases = [case for case in merged.cases() if case.status in BAD]
@@ -131,15 +136,17 @@ def _judge_jobs(merged: Merged, expected: Expectations, unreadable: Sequence[str
     verdict.problems += broken_runs(merged)
     verdict.problems += mismatched_shards(merged)
     verdict.problems += runs_unlike_their_plan(plan, merged)
-    verdict.idle_jobs = list(IdleCheck(merged, expected).idle_jobs())
+    verdict.idle_jobs = list(idle_check.idle_jobs())
     verdict.problems += [job.problem for job in verdict.idle_jobs]
     return verdict
 
 
-def _judge_backends(verdict: Verdict, merged: Merged, expected: Expectations) -> None:
+def _judge_backends(
+    verdict: Verdict, merged: Merged, expected: Expectations, idle_check: IdleCheck, runners: Runners
+) -> None:
     verdict.backends = gather_evidence(merged, expected.backends)
     verdict.required = tuple(expected.require)
-    verdict.idle_backends = list(IdleCheck(merged, expected).idle_backends(verdict.backends))
+    verdict.idle_backends = list(idle_check.idle_backends(verdict.backends))
     for idle in verdict.idle_backends:
         if any(job.backend == idle.name for job in verdict.idle_jobs):
             continue  # which has been said of its job
@@ -156,11 +163,11 @@ def _judge_backends(verdict: Verdict, merged: Merged, expected: Expectations) ->
 
     for backend in expected.backends:
         if not verdict.backends[backend].has_run:
-            verdict.absent_backends[backend] = _why_absent(backend, merged, expected)
+            verdict.absent_backends[backend] = _why_absent(backend, runners, expected)
 
 
-def _why_absent(backend: str, merged: Merged, expected: Expectations) -> GateList | None:
-    if backend in Runners.of_run(merged.records, expected).backends:
+def _why_absent(backend: str, runners: Runners, expected: Expectations) -> GateList | None:
+    if backend in runners.backends:
         return None
     if backend in Runners.of_jobs(expected.deferred).backends:
         return GateList.DEFERRED
@@ -177,14 +184,16 @@ def _has_case_of(merged: Merged, backend: str) -> bool:
     return False
 
 
-def _list_cases(verdict: Verdict, merged: Merged, expected: Expectations, allowances: Allowances) -> None:
+def _list_cases(
+    verdict: Verdict, merged: Merged, expected: Expectations, allowances: Allowances, runners: Runners
+) -> None:
     def add(kind: GateList, case: MergedCase) -> None:
         name = merged.name(case.package, case.id)
         verdict.lists[kind].append(name)
         verdict.unrun[name] = case
 
     host_ids = HostIds(merged)
-    sorter = CaseSorter(merged, expected, allowances, host_ids)
+    sorter = CaseSorter(merged, expected, allowances, host_ids, runners)
     for case in merged.cases():
         if case.status in BAD:
             continue
@@ -228,16 +237,8 @@ def _list_files(
         verdict.files_in_no_run.add(merged.name(package, path))
 
 
-def _list_lost(
-    verdict: Verdict,
-    merged: Merged,
-    expected: Expectations,
-    allowances: Allowances,
-    checkout: Checkout | None,
-) -> None:
-    if verdict.baseline is None:
-        return
-    for lost in LostTests(merged, verdict.baseline, expected, checkout).find(allowances):
+def _list_lost(verdict: Verdict, merged: Merged, found: Iterable[Lost]) -> None:
+    for lost in found:
         name = merged.name(lost.package, lost.id)
         verdict.lists[GateList.LOST].append(name)
         verdict.lost.setdefault(name, []).append(lost)
@@ -260,5 +261,6 @@ def _judge_jobs_that_may_fail(loaded: Loaded, expected: Expectations) -> Allowed
     names = {job.name for job in plan} | {record.label for record in loaded.records}
     merged = merge(loaded.records)
     add_unaffected(merged, None)  # so that a job that had nothing to run is not called idle
-    verdict = _judge_jobs(merged, Expectations(plan=plan), loaded.unreadable)
+    only_these = Expectations(plan=plan)
+    verdict = _judge_jobs(merged, only_these, loaded.unreadable, IdleCheck(merged, only_these))
     return AllowedToFail(tuple(sorted(names)), merged, verdict)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,6 +19,8 @@ Fixture: TypeAlias = "pytest.FixtureDef[Any]"
 
 ParameterSet = type(pytest.param())
 
+_LAST_FAILED = "cache/lastfailed"
+
 
 def calls(metafunc: pytest.Metafunc) -> list[CallSpec2]:
     """The parameter sets so far, each with `params` and `marks`. Changing the list changes the cases."""
@@ -29,6 +32,14 @@ def all_marks(metafunc: pytest.Metafunc) -> Iterator[pytest.Mark]:
     yield from metafunc.definition.iter_markers()
     for call in calls(metafunc):
         yield from call.marks
+
+
+@contextmanager
+def replacing_parametrize(metafunc: pytest.Metafunc, replacement: Callable[..., None]) -> Iterator[None]:
+    """Meanwhile this gets every call of `parametrize`, also those for marks and for fixtures."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(metafunc, "parametrize", replacement)
+        yield
 
 
 def requested(metafunc: pytest.Metafunc) -> Sequence[str]:
@@ -95,6 +106,12 @@ def tear_down_for(session: pytest.Session, item: pytest.Item | None) -> None:
     session._setupstate.teardown_exact(item)
 
 
+def replace_phases(item: Any, setup: Callable[[], None]) -> None:
+    """Make this an item's whole set-up, and leave its call and its teardown nothing to do."""
+    item.setup = setup
+    item.runtest = item.teardown = lambda: None
+
+
 def drop_fixture_values(item: Any) -> None:
     """Let go of the values that a test received. pytest does too, but only after the last report."""
     if getattr(item, "funcargs", None):
@@ -115,6 +132,40 @@ def collection_error(report: pytest.CollectReport) -> BaseException | None:
 def is_subtest(report: pytest.TestReport) -> bool:
     """Whether this is the report of a subtest, from pytest 9 or from pytest-subtests."""
     return hasattr(report, "context")
+
+
+def is_unexpected_pass(report: pytest.TestReport | pytest.CollectReport) -> bool:
+    """Whether the test failed only because it passed, where it was expected to fail."""
+    starts = ("[XPASS(strict)]", "Unexpected success")
+    return isinstance(report.longrepr, str) and report.longrepr.startswith(starts)
+
+
+def is_worker_crash(report: pytest.TestReport | pytest.CollectReport) -> bool:
+    """Whether xdist made this report, for the test that a worker was running when it died."""
+    return report.when == "???"
+
+
+def has_pytest_cov(config: pytest.Config) -> bool:
+    """Whether pytest-cov was told to measure. Unlike `coverage_compat`, this does not load coverage.py."""
+    return config.pluginmanager.hasplugin("_cov")
+
+
+def last_failed(config: pytest.Config) -> set[str]:
+    """The ids that `--lf` would run."""
+    cache = getattr(config, "cache", None)  # absent under `-p no:cacheprovider`
+    return set(cache.get(_LAST_FAILED, {})) if cache else set()
+
+
+def add_to_last_failed(config: pytest.Config, ids: Iterable[str]) -> None:
+    """Have the next `--lf` run these too. Call it after pytest has saved its own, as the session finishes."""
+    config.cache.set(_LAST_FAILED, config.cache.get(_LAST_FAILED, {}) | dict.fromkeys(ids, True))
+
+
+def leave_cache_unchanged(config: pytest.Config) -> None:
+    """Keep this run from saving what `--lf` and `--nf` read."""
+    for name in ("lfplugin", "nfplugin"):
+        if config.pluginmanager.hasplugin(name):
+            config.pluginmanager.unregister(name=name)
 
 
 def as_subclass(

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import pytest
 
 from accel_harness.hardware.facts import Reason
+from accel_harness.plugin import pytest_compat
 from accel_harness.records.lines import Raised, Reasons
 
 Report = pytest.TestReport | pytest.CollectReport
@@ -71,18 +72,16 @@ def raised_of(report: Report) -> Raised:
     if noted := Raised.from_json(getattr(report, _RAISED, None)):
         return noted
     first_line = report.longreprtext.strip().partition("\n")[0]
-    if is_unexpected_pass(report):
+    if pytest_compat.is_unexpected_pass(report):
         return Raised("UnexpectedPass", first_line, None)
-    if report.when == "???":  # xdist's word for a worker that died. Its text would name the test.
+    if pytest_compat.is_worker_crash(report):  # its text would name the test.
         return Raised("WorkerCrash", "an xdist worker crashed", None)
     return Raised("Failed", first_line, None)
 
 
-def is_unexpected_pass(report: Report) -> bool:
-    """Whether the test failed only because it passed, where it was expected to fail."""
-    return isinstance(report.longrepr, str) and report.longrepr.startswith(
-        ("[XPASS(strict)]", "Unexpected s")
-    )
+def is_skip(report: Report) -> bool:
+    """Whether this is a skip, and not an expected failure, which pytest also reports as skipped."""
+    return report.skipped and not hasattr(report, "wasxfail")
 
 
 def add_section(report: Report, title: str, text: str) -> None:

@@ -37,7 +37,8 @@ _JOURNAL: pytest.StashKey[Journal] = pytest.StashKey()
 def prepare_process(config: pytest.Config) -> None:
     """Set up coverage for a record, hide the GPUs from a simulated device, or hand over the process."""
     given = config.known_args_namespace
-    if getattr(given, "harness_out", None) and getattr(given, "cov_source", None):
+    is_measured = getattr(given, "harness_out", None) and getattr(given, "cov_source", None)
+    if is_measured:
         # The default core from Python 3.14 on reports each line once, and so for one backend only.
         set_variable(config, "COVERAGE_CORE", "ctrace")
         if given.cov_fail_under is None:
@@ -50,7 +51,6 @@ def prepare_process(config: pytest.Config) -> None:
                 config.stash[EARLY_HARDWARE] = {backend.name: _hand_process_to(backend)}
             elif is_added_device(backend):
                 _hide_gpus(config)
-        is_measured = getattr(given, "harness_out", None) and getattr(given, "cov_source", None)
         # On a GPU, backward runs on threads of torch's own unless it is measured, and nothing sees it there.
         if is_measured and grid.selecting_backend() and grid.config.measure_backward:
             _start_call_log(config)

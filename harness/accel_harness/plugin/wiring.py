@@ -13,10 +13,11 @@ from typing import NamedTuple
 import pytest
 
 from accel_harness.cases.grid import Grid
+from accel_harness.cases.rules import is_accelerator
 from accel_harness.config import schema
 from accel_harness.config.declaration import load_config
 from accel_harness.config.names import BACKENDS
-from accel_harness.plugin import fixtures, hookspecs, mark_names
+from accel_harness.plugin import fixtures, hookspecs, mark_names, pytest_compat
 from accel_harness.plugin.collect.decider import Decider
 from accel_harness.plugin.collect.parametrizer import Parametrizer
 from accel_harness.plugin.collect.selector import EmptySelection, Selector
@@ -44,7 +45,7 @@ from accel_harness.plugin.mode_pool import ModePool
 from accel_harness.plugin.options import OPTIONS, Options
 from accel_harness.plugin.output.command_line import CommandLine
 from accel_harness.plugin.output.idle_device import IdleDeviceSummary
-from accel_harness.plugin.output.last_failed import LastFailed, has_cached_failures
+from accel_harness.plugin.output.last_failed import LastFailed
 from accel_harness.plugin.output.terminal_summary import TerminalSummary
 from accel_harness.plugin.rank import Rank
 from accel_harness.plugin.startup import CALL_LOG, EARLY_HARDWARE, check_rootdir, open_journal
@@ -71,13 +72,14 @@ def start(config: pytest.Config) -> Collectors:
     grid = Grid.build(declaration, options.backends, options.modes)
     mark_names.register_backends(config, dict.fromkeys((*BACKENDS.built_in, *grid.backends)))
 
+    command_line = CommandLine(config, declaration)
     request = config.stash.get(REQUEST, None)
     if request:
         state, process_parts = _as_child(options, grid, request)
     elif hasattr(config, "workerinput"):
         state, process_parts = _as_worker(config, options, grid)
     else:
-        state, process_parts = _as_main_process(config, options, grid)
+        state, process_parts = _as_main_process(config, options, grid, command_line)
     state.hardware.update(config.stash.get(EARLY_HARDWARE, {}))
 
     specs = SpecCache(config)
@@ -90,13 +92,15 @@ def start(config: pytest.Config) -> Collectors:
     has_simulator = not all(grid.backends[name].real for name in grid.selected)
     judge = IncidentJudge(config, open_journal(config) if has_simulator else None, error_sites)
 
-    parts: list[object] = [selector, EmptySelection(), Decider(config, state, modes), error_sites, judge]
+    parts: list[object] = [selector, EmptySelection(), Decider(config, state, modes), error_sites]
+    if has_simulator:  # its hooks only read the journal
+        parts.append(judge)
     parts += [CaseRunner(config, state, guards, error_sites, judge, rank), *guards, Suppressor(state)]
     if not request:
         parts.append(SubprocessRunner(config, state))
         parts += _known_failures(config, state)
-        parts += _selection_by_change(config, state)
-    if _records(config) and config.pluginmanager.hasplugin("_cov"):
+        parts += _selection_by_change(config, state, command_line)
+    if _records(config) and pytest_compat.has_pytest_cov(config):
         from accel_harness.plugin.output.measurer import Measurer
 
         parts.append(Measurer(config, state))
@@ -122,7 +126,8 @@ def _guards(config: pytest.Config, state: RunState, modes: ModePool, rank: Rank 
         yield LeakGuard(state.hardware)
     if state.options.out or state.grid.required:
         yield DeviceUseGuard()
-    yield DeviceFaultGuard(state.role.dist)
+    if any(state.grid.backends[name].device_type != "cpu" for name in state.grid.selected):
+        yield DeviceFaultGuard(state.role.dist)
     if rank:
         yield ProcessGroupGuard(rank)
 
@@ -147,18 +152,21 @@ def _as_worker(config: pytest.Config, options: Options, grid: Grid) -> tuple[Run
         from accel_harness.plugin.output.stack_dumps import WorkerStackDump
 
         parts.append(WorkerStackDump(config))
-    if config.pluginmanager.hasplugin("_cov"):
+    if pytest_compat.has_pytest_cov(config):
         from accel_harness.plugin.xdist.remote_coverage import RemoteCoverage
 
         parts.append(RemoteCoverage(config, is_recorded=options.out is not None))
     return state, parts
 
 
-def _as_main_process(config: pytest.Config, options: Options, grid: Grid) -> tuple[RunState, list[object]]:
+def _as_main_process(
+    config: pytest.Config, options: Options, grid: Grid, command_line: CommandLine
+) -> tuple[RunState, list[object]]:
     state = RunState(options, grid, durations=_read_durations(config, options, grid))
-    command_line = CommandLine(config, grid.config)
-    parts: list[object] = [TerminalSummary(config, state, command_line), IdleDeviceSummary(config, state)]
-    if has_cached_failures(config):
+    parts: list[object] = [TerminalSummary(config, state, command_line)]
+    if accelerators := [name for name in grid.required if is_accelerator(grid.backends[name])]:
+        parts.append(IdleDeviceSummary(config, state, accelerators))
+    if pytest_compat.last_failed(config):
         parts.append(LastFailed(config))
     if CHANNELS in config.stash:
         from accel_harness.plugin.xdist.controller import Controller
@@ -182,16 +190,18 @@ def _known_failures(config: pytest.Config, state: RunState) -> list[object]:
     return [ExpectedFailures(config, state)]
 
 
-def _selection_by_change(config: pytest.Config, state: RunState) -> Iterator[object]:
+def _selection_by_change(
+    config: pytest.Config, state: RunState, command_line: CommandLine
+) -> Iterator[object]:
     backend = state.grid.selecting_backend()
     if backend and state.options.baseline:
         from accel_harness.plugin.output.change_selector import ChangeSelector
 
-        yield ChangeSelector(config, CommandLine(config, state.grid.config), backend, state.options.baseline)
+        yield ChangeSelector(config, command_line, backend, state.options.baseline)
     if CALL_LOG in config.stash and _records(config):
         from accel_harness.plugin.output.reach_recorder import ReachRecorder
 
-        yield ReachRecorder(config, state, config.stash[CALL_LOG])
+        yield ReachRecorder(config, state, config.stash[CALL_LOG], command_line.redactor)
 
 
 def _records(config: pytest.Config) -> bool:

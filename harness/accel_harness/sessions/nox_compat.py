@@ -1,8 +1,13 @@
-"""What the sessions need to know of nox's command line, which nox has no public way to tell."""
+"""What the sessions need to know of nox's command line and sessions, which nox has no public way to tell."""
 
 from __future__ import annotations
 
 import nox
+
+
+def session_names() -> set[str]:
+    """The sessions that the noxfile has registered so far."""
+    return set(nox.registry.get())
 
 
 def wants_new_environments(session: nox.Session) -> bool:

@@ -42,8 +42,7 @@ def taking_over(
         if kept := [name for name in names if name not in dropped]:
             real_parametrize(kept, _without(dropped, names, rows), **_options_for(kept, given))
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(metafunc, "parametrize", parametrize)
+    with pytest_compat.replacing_parametrize(metafunc, parametrize):
         yield replaced
     # Only now, so that the hooks have offered their values for these.
     metafunc.fixturenames[:] = [name for name in metafunc.fixturenames if name not in unused]

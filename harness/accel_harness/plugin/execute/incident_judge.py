@@ -110,27 +110,32 @@ class IncidentJudge:
         raised = _limit_behind(error, running.backend) if running else None
         if raised:
             case.incidents.append(raised)
+        if case.incidents:
+            self._change(report, error, is_limit_raised=raised is not None)
+        case.has_failed |= report.failed
 
+        if report.when == "teardown":
+            if running and any(map(_is_device_use_by_a_child, case.incidents)):
+                running.allocated = True
+            self._case = _Progress()
+
+    def _change(self, report: pytest.TestReport, error: BaseException | None, is_limit_raised: bool) -> None:
+        case = self._case
         finding, limit = case.first(Kind.FINDING), case.first(Kind.LIMIT)
         is_between_phases = report.when == "setup" and report.passed
         if finding and not case.has_failed and not is_between_phases:
             self._fail(report, finding)
         elif limit and not is_between_phases:
             # unittest reports the test's own error, though its clean-up met the limit later.
-            came_later = limit.after_failure or (_is_in_unittest_cleanup(limit) and not raised)
+            came_later = limit.after_failure or (_is_in_unittest_cleanup(limit) and not is_limit_raised)
             if report.failed and came_later and not case.has_failed:
                 report_notes.add_section(report, "afterwards", limit.message)
-                if raised and error and error.__context__:
+                if is_limit_raised and error and error.__context__:
                     report_notes.note_raised(report, self._error_sites.describe(error.__context__))
             else:
-                self._end_at_limit(report, limit.message, None if raised else error)
-        if report.failed or (finding and hasattr(report, "wasxfail")):
+                self._end_at_limit(report, limit.message, None if is_limit_raised else error)
+        if finding and hasattr(report, "wasxfail"):
             case.has_failed = True
-
-        if report.when == "teardown":
-            if running and any(map(_is_device_use_by_a_child, case.incidents)):
-                running.allocated = True
-            self._case = _Progress()
 
     def _end_at_limit(self, report: pytest.TestReport, limit: str, later_error: BaseException | None) -> None:
         case = self._case
@@ -146,7 +151,7 @@ class IncidentJudge:
         case.is_skipped = True
 
     def _fail(self, report: Report, finding: Incident) -> None:
-        is_expected = hasattr(report, "wasxfail") or report_notes.is_unexpected_pass(report)
+        is_expected = hasattr(report, "wasxfail") or pytest_compat.is_unexpected_pass(report)
         if is_expected and isinstance(report, pytest.TestReport):
             report.outcome = "skipped"  # which is how pytest reports an expected failure
             report.wasxfail = getattr(report, "wasxfail", finding.message)

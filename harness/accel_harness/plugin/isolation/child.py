@@ -119,9 +119,7 @@ class Child:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         sys.stdout = sys.__stdout__
-        for name in ("lfplugin", "nfplugin"):  # which would write to the parent's cache
-            if session.config.pluginmanager.hasplugin(name):
-                session.config.pluginmanager.unregister(name=name)
+        pytest_compat.leave_cache_unchanged(session.config)  # it is the parent's
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:

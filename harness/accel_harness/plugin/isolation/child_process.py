@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from accel_harness import process, watchdog
+from accel_harness.plugin import pytest_compat
 from accel_harness.plugin.isolation import child_messages as messages
 from accel_harness.plugin.isolation.child_messages import ChildRequest, ItemKey
 from accel_harness.plugin.isolation.stacks import without_plumbing
@@ -142,7 +143,7 @@ class ChildProcess:
         for stream in (self._process.stdin, self._events, self._output):
             with contextlib.suppress(OSError):
                 stream.close()
-        if self._config.pluginmanager.hasplugin("_cov"):
+        if pytest_compat.has_pytest_cov(self._config):
             from accel_harness.records import coverage_compat
 
             if parents_file := coverage_compat.data_file(self._config):

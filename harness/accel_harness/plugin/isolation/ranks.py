@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import pytest
 
-from accel_harness.plugin import report_notes
+from accel_harness.plugin import pytest_compat, report_notes
 from accel_harness.plugin.isolation.child_process import ChildProcess, Progress, notes_of
 from accel_harness.plugin.rank import TIME_TO_START
 
@@ -40,7 +40,7 @@ def supervise(ranks: Sequence[ChildProcess], timeout: float) -> Progress:
 def _first_failure(state: Progress) -> pytest.TestReport | None:
     """An expected failure leaves the peers just as stuck. So does a limit. An unexpected pass does not."""
     for report in state.reports:
-        if report.failed and not report_notes.is_unexpected_pass(report):
+        if report.failed and not pytest_compat.is_unexpected_pass(report):
             return report
         if report.skipped and (hasattr(report, "wasxfail") or report_notes.is_at_limit(report)):
             return report

@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -66,16 +65,14 @@ class SubprocessRunner:
         self._following = nextitem
         return (yield)
 
-    def pytest_harness_run_elsewhere(self, item: Any) -> bool | None:
+    def pytest_harness_run_elsewhere(self, item: pytest.Item) -> bool | None:
         case = self._state.cases.get(item)
         needs_own_process = case is not None and case.spec.needs_own_process
         if not needs_own_process and not self._device_is_broken:
             return None
         self._item = item
         self._progress = Progress()
-        item.setup = functools.partial(self._run, item)
-        item.runtest = _do_nothing
-        item.teardown = _do_nothing
+        pytest_compat.replace_phases(item, setup=functools.partial(self._run, item))
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -191,10 +188,6 @@ class SubprocessRunner:
         if workers or "OMP_NUM_THREADS" not in os.environ:  # otherwise the user has chosen
             variables["OMP_NUM_THREADS"] = str(threads_for_each((workers or 1) * rank.world_size))
         return variables
-
-
-def _do_nothing() -> None:
-    pass
 
 
 def _wait_for(child: ChildProcess) -> Progress:

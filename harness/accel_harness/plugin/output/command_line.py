@@ -11,8 +11,8 @@ import pytest
 
 from accel_harness.config.declaration import Config
 from accel_harness.config.job_settings import EXPRESSION
+from accel_harness.plugin import pytest_compat
 from accel_harness.plugin.options import typed_arguments, typed_paths
-from accel_harness.plugin.output.last_failed import has_cached_failures
 from accel_harness.plugin.output.rerun_options import options_to_repeat
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.lines import Invocation, Selection
@@ -61,7 +61,7 @@ class CommandLine:
         config = self._config
         if _paths(config) or any("::" in str(argument) for argument in config.args):
             return False
-        if config.getoption("lf", False) and has_cached_failures(config):
+        if config.getoption("lf", False) and pytest_compat.last_failed(config):
             return False
         return not any(config.getoption(name, False) for name in _MAY_PASS_OVER_TESTS)
 

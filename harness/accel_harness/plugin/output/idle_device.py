@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pytest
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
 class IdleDeviceSummary:
     """Counts each backend's executed cases as they are reported. The exit status is left to the gate."""
 
-    def __init__(self, config: pytest.Config, state: RunState) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, accelerators: Sequence[str]) -> None:
         self._config = config
         self._state = state
+        self._accelerators = accelerators  # the named ones
         self._has_selected = False
         self._called: set[str] = set()  # the ids of those that have executed, and are not yet torn down
         self._executed: Counter[str] = Counter()
@@ -37,7 +39,7 @@ class IdleDeviceSummary:
         backend = report_notes.backend_of(report) or self._state.grid.plain_test_backend
         if report_notes.is_at_limit(report):
             self._at_limit.add(report.nodeid)
-        if report.when == "call" and (not report.skipped or hasattr(report, "wasxfail")):
+        if report.when == "call" and not report_notes.is_skip(report):
             self._called.add(report.nodeid)
         elif report.when == "teardown" and report.nodeid in self._called:
             self._called.remove(report.nodeid)
@@ -53,10 +55,8 @@ class IdleDeviceSummary:
         is_listing = self._config.option.collectonly or self._config.getoption("setuponly", False)
         if not self._has_selected or not has_finished or is_listing:
             return
-        for name in self._state.grid.required:
-            backend = self._state.grid.backends[name]
-            is_accelerator = backend.gpu or not backend.real
-            if is_accelerator and name not in self._may_have_used:
+        for name in self._accelerators:
+            if name not in self._may_have_used:
                 terminalreporter.section(f"no case used the device on {name}", yellow=True)
                 for line in self._explain(name):
                     terminalreporter.line(one_line(line))

@@ -6,15 +6,7 @@ from collections.abc import Generator
 
 import pytest
 
-from accel_harness.plugin import report_notes
-
-_CACHE_KEY = "cache/lastfailed"
-
-
-def has_cached_failures(config: pytest.Config) -> bool:
-    """Whether an earlier run left anything for `--lf`."""
-    cache = getattr(config, "cache", None)  # absent under `-p no:cacheprovider`
-    return cache is not None and bool(cache.get(_CACHE_KEY, {}))
+from accel_harness.plugin import pytest_compat, report_notes
 
 
 class LastFailed:
@@ -30,8 +22,7 @@ class LastFailed:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Generator[None, None, None]:
-        cache = self._config.cache
-        untried = self._suppressed.intersection(cache.get(_CACHE_KEY, {}))
+        untried = self._suppressed & pytest_compat.last_failed(self._config)
         yield
         if untried:
-            cache.set(_CACHE_KEY, cache.get(_CACHE_KEY, {}) | dict.fromkeys(untried, True))
+            pytest_compat.add_to_last_failed(self._config, untried)

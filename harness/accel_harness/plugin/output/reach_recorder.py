@@ -11,10 +11,10 @@ from types import ModuleType
 import pytest
 
 from accel_harness.plugin import pytest_compat
-from accel_harness.plugin.output.command_line import CommandLine
 from accel_harness.plugin.pytest_compat import Fixture
 from accel_harness.plugin.state import RunState
 from accel_harness.records.checkout import Checkout
+from accel_harness.records.redaction import Redactor
 from accel_harness.records.stacks import RECORD_VARIABLE
 from accel_harness.selection.call_log import CallLog, Reached
 from accel_harness.selection.reach import installed_versions
@@ -25,11 +25,11 @@ _MODES_THAT_RUN_PYTHON = (None, "eager", "autocast", "inference")
 class ReachRecorder:
     """Cuts the log of calls at each test file, shared fixture and test, and saves it at the end."""
 
-    def __init__(self, config: pytest.Config, state: RunState, log: CallLog) -> None:
+    def __init__(self, config: pytest.Config, state: RunState, log: CallLog, redactor: Redactor) -> None:
         self._config = config
         self._state = state
         self._log = log
-        self._redactor = CommandLine(config, state.grid.config).redactor
+        self._redactor = redactor
         self._groups: dict[frozenset[int], int] = {}
         self._of_fixtures: dict[str, Reached] = {}  # by name, which is all that a test tells of them
         self._used_fixtures: list[str] = []

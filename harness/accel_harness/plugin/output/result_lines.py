@@ -53,7 +53,7 @@ class ResultLines:
             id=self._redactor.mask_id(reports[0].nodeid),
             outcome=Outcome.PASSED,
             backend=next(backends, self._plain_test_backend),
-            executed=call is not None and not _is_skip(call),
+            executed=call is not None and not report_notes.is_skip(call),
             start=phases.get("setup", reports[0]).start or time.time(),
             duration=sum(report.duration for report in phases.values()),
             allocated=report_notes.allocated_of(teardown) if teardown else None,
@@ -71,7 +71,7 @@ class ResultLines:
         for report in phases.values():
             if report.skipped:
                 return self._with_skip(line, report)
-        if subtests and all(map(_is_skip, subtests)):
+        if subtests and all(map(report_notes.is_skip, subtests)):
             return self._with_skip(line._replace(executed=False), subtests[0])
         return line if call else None
 
@@ -106,10 +106,6 @@ class ResultLines:
             return text
         half = _LONGEST_TEXT // 2 - 50
         return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
-
-
-def _is_skip(report: pytest.TestReport) -> bool:
-    return report.skipped and not hasattr(report, "wasxfail")
 
 
 def _text_of(report: Report) -> str:
