@@ -1,4 +1,4 @@
-"""Which declaration a run reads."""
+"""Which declaration a run reads, and options that need each other."""
 
 import pytest
 
@@ -29,3 +29,8 @@ def test_testpaths_lead_to_it_too(nested):
 def test_one_that_a_wider_run_cannot_use_is_pointed_out(nested):
     out = nested.pytest().passed().out
     assert "lib/pyproject.toml was not used; run pytest on that folder alone" in out
+
+
+@pytest.mark.parametrize("backends", [(), ("--harness-backends=cpu",)])
+def test_perturb_needs_a_simulated_gpu(faked, backends):
+    faked.pytest("--harness-perturb", *backends).refused(4, "add --harness-backends=simcuda")

@@ -26,6 +26,7 @@ class Options(NamedTuple):
     durations: Path | None
     baseline: Path | None
     leaks: bool
+    perturb: bool
 
     @property
     def in_use(self) -> bool:
@@ -67,6 +68,11 @@ def add_to(parser: pytest.Parser) -> None:
         help='with select = "changed", run only what the change since these earlier records can reach',
     )
     add("--harness-leaks", action="store_true", help="fail a case that keeps device memory")
+    add(
+        "--harness-perturb",
+        action="store_true",
+        help="have a named simcuda also do what only some GPUs or runs do, as `perturb = true` does",
+    )
 
 
 def read(config: pytest.Config) -> Options:
@@ -88,6 +94,7 @@ def read(config: pytest.Config) -> Options:
         durations=_folder(config, "--harness-durations", given.harness_durations),
         baseline=_folder(config, "--harness-baseline", given.harness_baseline),
         leaks=given.harness_leaks,
+        perturb=given.harness_perturb,
     )
 
 

@@ -43,6 +43,10 @@ def prepare_process(config: pytest.Config) -> None:
         set_variable(config, "COVERAGE_CORE", "ctrace")
         if given.cov_fail_under is None:
             given.cov_fail_under = 0  # the project's fail_under is for the merged total
+    if getattr(given, "harness_perturb", False):
+        from accel_harness.hardware.simcuda import PERTURB_VARIABLE
+
+        set_variable(config, PERTURB_VARIABLE, "1")
     with contextlib.suppress(HarnessError):  # pytest_configure meets it again, and reports it
         grid = _early_grid(config)
         for backend in _required_backends(grid):

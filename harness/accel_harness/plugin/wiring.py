@@ -17,6 +17,7 @@ from accel_harness.cases.rules import is_accelerator
 from accel_harness.config import schema
 from accel_harness.config.declaration import load_config
 from accel_harness.config.names import BACKENDS
+from accel_harness.errors import HarnessError
 from accel_harness.plugin import fixtures, hookspecs, mark_names, pytest_compat
 from accel_harness.plugin.collect.decider import Decider
 from accel_harness.plugin.collect.parametrizer import Parametrizer
@@ -70,6 +71,8 @@ def start(config: pytest.Config) -> Collectors:
     options = config.stash[OPTIONS]
     declaration = load_config(options.declared_in or config.rootpath)
     grid = Grid.build(declaration, options.backends, options.modes)
+    if options.perturb and not any(grid.backends[name].simulates for name in grid.required):
+        raise HarnessError("--harness-perturb acts only on a simulated GPU; add --harness-backends=simcuda")
     mark_names.register_backends(config, dict.fromkeys((*BACKENDS.built_in, *grid.backends)))
 
     command_line = CommandLine(config, declaration)
