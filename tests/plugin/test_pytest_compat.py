@@ -134,7 +134,7 @@ HOOKS = """
     def pytest_runtest_logreport(report):
         if pytest_compat.is_subtest(report): say("subtest", report.outcome)
         if pytest_compat.is_unexpected_pass(report): say("unexpected", report.head_line)
-        if pytest_compat.is_worker_crash(report): say("crashed", report.head_line)
+        if pytest_compat.is_worker_crash(report): say("crashed", report.nodeid)
 """
 
 
@@ -154,8 +154,6 @@ def test_what_hooks_can_see(hooked):
             def test_passes(self):
                 with self.subTest(): pass
             def test_skips(self): self.skipTest("why")
-            @unittest.expectedFailure
-            def test_mended(self): pass
 
         @pytest.mark.xfail(strict=True)
         def test_mended(): pass
@@ -173,7 +171,7 @@ def test_what_hooks_can_see(hooked):
             print("< after >")
     """)
     out = hooked.pytest("-s", "--continue-on-collection-errors").out
-    for said in ("unexpected TestA.test_mended", "unexpected test_mended", "pytest-cov False"):
+    for said in ("unexpected test_mended", "pytest-cov False"):
         assert f"< {said} >" in out
     for said in ("parametrize replaced", "other set-up", "test_replaced False"):
         assert f"< {said} >" in out
@@ -186,7 +184,7 @@ def test_what_hooks_can_see(hooked):
 def test_what_is_seen_of_xdist_and_pytest_cov(hooked):
     hooked.tests("import os\ndef test_exits(): os._exit(1)")
     out = hooked.pytest("-n1", "--max-worker-restart=0", "--cov=.").out
-    assert "< crashed test_exits >" in out
+    assert "< crashed test_it.py::test_exits >" in out
     assert "< pytest-cov True >" in out
 
 

@@ -135,9 +135,8 @@ def is_subtest(report: pytest.TestReport) -> bool:
 
 
 def is_unexpected_pass(report: pytest.TestReport | pytest.CollectReport) -> bool:
-    """Whether the test failed only because it passed, where it was expected to fail."""
-    starts = ("[XPASS(strict)]", "Unexpected success")
-    return isinstance(report.longrepr, str) and report.longrepr.startswith(starts)
+    """Whether the test failed only because it passed, under a strict xfail mark."""
+    return isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]")
 
 
 def is_worker_crash(report: pytest.TestReport | pytest.CollectReport) -> bool:
