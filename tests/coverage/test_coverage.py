@@ -230,12 +230,22 @@ def test_a_comment_that_would_do_nothing_is_refused(owned, line, message):
     owned.write("lib/other.py", line)
     owned.pytest(*MEASURE).passed()
     owned.harness("coverage", "out").refused(2, "other.py:1: ", message)
+    owned.harness("report", "out", "--coverage=out-xml").refused(1, "coverage fails: ", message)
+
+
+def test_a_report_with_coverage_fails_if_none_was_measured(gpu):
+    gpu.pytest("--harness-out=out").passed()
+    gpu.harness("report", "out", "--coverage=out-xml").refused(1, "coverage fails: ", "add --cov=PACKAGE")
 
 
 def test_fail_under_and_omit_apply_to_the_merged_total(gpu):
     gpu.write(".coveragerc", "[report]\nfail_under = 90\nomit = lib/lazy.py")
     gpu.pytest(*MEASURE, "--harness-backends=cpu").passed()
     gpu.harness("coverage", "out").refused(1, "is under fail_under = 90")
+    gpu.harness("report", "out", "--check").passed()
+    ran = gpu.harness("report", "out", "--check", "--coverage=out-xml")
+    ran.refused(1, "all files", "PASSED", "coverage fails: the total")
+    assert sorted(path.name for path in gpu.path.glob("out-xml/*")) == ["all.xml", "cpu.xml"]
     gpu.pytest(*MEASURE, "--harness-backends=cuda").passed()
     assert "lazy" not in gpu.harness("coverage", "out").passed().out
     assert gpu.pytest(*MEASURE, "--cov-fail-under=100").status == 1

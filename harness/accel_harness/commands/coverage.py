@@ -24,8 +24,7 @@ def run(args: argparse.Namespace) -> int:
     """Show the figures. Returns 1 under `fail_under`, or if the records cannot be relied on."""
     loaded, merged = load_coverage(args.folders, args.commit)
     if args.xml:
-        for name, figure in {**merged.backends, "all": merged.total or Figure([])}.items():
-            figure.write(args.xml / f"{name}.xml", merged.root)
+        merged.write_xml(args.xml)
     if args.json:
         print_json(
             {

@@ -125,6 +125,14 @@ def load_patch(args: argparse.Namespace, target: Decimal | None) -> tuple[Loaded
     return loaded, measure_patch(merged, diff.added_lines(checkout, base, measured), target)
 
 
+def why_no_coverage(records: Sequence[Record], folders: Sequence[Path]) -> str:
+    """What to say of records whose merged coverage is empty."""
+    advice = "add --cov=PACKAGE to pytest's options, or use the nox sessions"
+    if cut_short := [record.label for record in records if record.was_cut_short]:
+        advice = f"{cut_short[0]} was stopped before its end, so run it again"
+    return f"no record in {', '.join(map(str, folders))} holds coverage of a case that ran; {advice}"
+
+
 @contextmanager
 def without_gc() -> Iterator[None]:
     """Records are millions of small objects that all live on. Searching them for garbage doubles the time."""
@@ -160,12 +168,7 @@ def _merge_coverage(
     merged = merge_coverage(loaded.records, checkout, changed)
     _warn(loaded, *merged.notices)
     if not merged.backends:
-        advice = "add --cov=PACKAGE to pytest's options, or use the nox sessions"
-        if cut_short := [record.label for record in loaded.records if record.was_cut_short]:
-            advice = f"{cut_short[0]} was stopped before its end, so run it again"
-        raise HarnessError(
-            f"no record in {', '.join(map(str, folders))} holds coverage of a case that ran; {advice}"
-        )
+        raise HarnessError(why_no_coverage(loaded.records, folders))
     return merged
 
 

@@ -37,6 +37,11 @@ class MergedCoverage:
     shortfalls: list[str] = field(default_factory=list)  # against fail_under
     notices: list[str] = field(default_factory=list)
 
+    def write_xml(self, folder: Path) -> None:
+        """Write BACKEND.xml for each backend, and all.xml."""
+        for name, figure in {**self.backends, "all": self.total or Figure([])}.items():
+            figure.write(folder / f"{name}.xml", self.root)
+
 
 def merge_coverage(
     records: Sequence[Record], checkout: Checkout, changed: Collection[str] = ()

@@ -28,15 +28,12 @@ def run_report(session: nox.Session, results: Path, arguments: list[str]) -> Non
     missing = why_records_are_missing(results)
     if not any(results.rglob("*.jsonl")) and not arguments:
         session.error(missing or f"there is no record in {results}; run a tests session first")
-    is_covered = _harness(session, "coverage", str(results), "--xml", str(results / "coverage"))
-    page = results / "index.html"
-    has_passed = _harness(session, "report", str(results), "--check", "--html", str(page), *arguments)
+    outputs = ("--coverage", str(results / "coverage"), "--html", str(results / "index.html"))
+    has_passed = _harness(session, "report", str(results), "--check", *outputs, *arguments)
     if missing:
         session.error(f"the report is incomplete: {missing}")
     if not has_passed:
         session.error("`harness report` failed; see above")
-    if not is_covered:
-        session.error("`harness coverage` failed; see above the verdict")
 
 
 def run_upload(session: nox.Session, results: Path, arguments: list[str]) -> None:
