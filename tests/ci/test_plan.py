@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from accel_harness.ci.github.event import read_event
-from accel_harness.ci.plan import Expected, read_plan
+from accel_harness.ci.plan import read_plan
 from accel_harness.config.declaration import load_config
 from accel_harness.errors import HarnessError
 from support.declaration import declared, entries
 from support.events import MANUAL, SCHEDULE, merge_group, pull_request, push
+from support.plans import plan_text, planned
 from support.project import REPOSITORY
 
 MONOREPO = REPOSITORY / "examples/monorepo"
@@ -172,8 +173,8 @@ def test_an_entry_holds_what_actions_needs_and_the_gate_reads_it_back(tmp_path):
     assert "secrets" not in text
     (tmp_path / "plan.json").write_text(text)
     assert read_plan(tmp_path / "plan.json") == [
-        Expected("py3.11-ubuntu-latest-cpu", "cpu", ".", "3.11"),
-        Expected("it", "cpu", ".", "3.11", "2.6", allow_failure=True),
+        planned("py3.11-ubuntu-latest-cpu", "cpu", ".", "3.11"),
+        planned("it", "cpu", ".", "3.11", "2.6", allow_failure=True),
     ]
 
 
@@ -212,7 +213,8 @@ DEEP = "[" * 200_000
         (read_plan, '{"include": [1]}', "expected an object, found a whole number"),
         (read_plan, '{"include": [{"name": "a"}]}', "the key 'backend' is missing"),
         (read_plan, '{"include": [{"name": [], "backend": "cpu"}]}', "'name' is of the wrong type"),
-        (read_plan, '{"include": [{"name": "a", "backend": "cpu", "allow-failure": "no"}]}', "true or false"),
+        (read_plan, '{"include": [{"name": "a", "backend": "cpu"}]}', "the key 'package' is missing"),
+        (read_plan, plan_text("cpu").replace("false", '"no"'), "true or false"),
         (read_plan, DEEP, "not a plan: its values are nested too deeply"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
@@ -231,8 +233,8 @@ def test_an_endless_file_is_refused(read):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_plan_that_powershell_has_saved(tmp_path, encoding):
-    (tmp_path / "plan.json").write_text('{"include": [{"name": "a", "backend": "cpu"}]}\r\n', encoding)
-    assert read_plan(tmp_path / "plan.json") == [Expected("a", "cpu", None)]
+    (tmp_path / "plan.json").write_text(plan_text("a:cpu") + "\r\n", encoding)
+    assert [(job.name, job.backend) for job in read_plan(tmp_path / "plan.json")] == [("a", "cpu")]
 
 
 def test_the_command_prints_one_line_in_which_users_text_stays_one_argument(project):

@@ -10,6 +10,7 @@ import pytest
 from accel_harness.ci.codecov_cli import Destination, Uploader
 from support.codecov import CLI, OIDC_TOKEN
 from support.machine import T4
+from support.plans import plan_text
 from support.project import Project
 
 TOKEN = "0f0f0f0f-secret-token"
@@ -43,8 +44,8 @@ def uploader(measured, codecov):
 
 
 def plan(project, *jobs):
-    entries = [{"name": name, "backend": "cpu"} for name in jobs]
-    return f"--plan={project.write('../plan.json', json.dumps({'include': entries}))}"
+    text = plan_text(*(f"{name}:cpu" for name in jobs))
+    return f"--plan={project.write('../plan.json', text)}"
 
 
 def upload(project, codecov, *options, **env):

@@ -1,13 +1,13 @@
 """What simcuda's runs count for, in coverage, in a patch, on Codecov and at the gate. The runs are real."""
 
 import functools
-import json
 import shutil
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
+from support.plans import plan_text
 from support.project import Project
 from support.records import harness
 
@@ -124,7 +124,7 @@ def test_a_test_that_only_it_ran_passes_and_is_named_in_the_verdict(recorded):
 
 def test_it_never_satisfies_a_planned_gpu_job_nor_require(recorded, tmp_path):
     plan = tmp_path / "plan.json"
-    plan.write_text(json.dumps({"include": [{"name": "simcuda", "backend": "cuda"}]}))
+    plan.write_text(plan_text("simcuda:cuda"))
     recorded.harness("report", "out", "--check", "--plan", plan).refused(1, "is a cuda job, but ran simcuda")
     found = recorded.harness("report", "out", "--require=cuda", "--json").json
     assert (found["ok"], found["ran_nowhere"]) == (False, ["test_it.py::test_by_hand"])

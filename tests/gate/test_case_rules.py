@@ -2,8 +2,8 @@
 
 import pytest
 
-from accel_harness.ci.plan import Expected
 from accel_harness.gate.lists import GateList
+from support.plans import planned
 from support.records import listed
 
 NO_GPU = {"cpu": None, "cuda": "no-hardware"}
@@ -47,12 +47,12 @@ ROWS = {
     ),
     "a deferred job of another package": (
         {"cpu": "a=passed g[sim]=harness"},
-        {"plan": ["cpu"], "deferred": [Expected("sim", "sim", "other")]},
+        {"plan": ["cpu"], "deferred": [planned("sim", "sim", "other")]},
         {"no_runner": "g[sim]"},
     ),
     "a runner for its package": (
         {"sim": "h[sim]=passed g[sim]=no:unmet"},
-        {"plan": [Expected("sim", "sim", ".")]},
+        {"plan": [planned("sim", "sim", ".")]},
         {"ran_nowhere": "g[sim]"},
     ),
     "a plain test where only sim ran": ({"sim": "a=harness b[sim]=passed"}, {}, {"no_runner": "a"}),

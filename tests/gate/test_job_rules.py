@@ -2,9 +2,9 @@
 
 import pytest
 
-from accel_harness.ci.plan import Expected
 from accel_harness.gate.job_rules import missing_jobs
 from accel_harness.records.lines import Selection, Shard
+from support.plans import planned
 from support.records import listed
 
 ONE_FILE = Selection(("t.py",))
@@ -16,7 +16,7 @@ def test_a_planned_job_with_no_record(runs):
     runs.run("cpu", "a=passed")
     verdict = runs.gate(plan=["cpu", "old:cpu"])
     assert (verdict.ok, verdict.missing_jobs) == (False, ["old"])
-    assert missing_jobs([Expected("nightly", "cpu", None, allow_failure=True)], []) == []
+    assert missing_jobs([planned("nightly", "cpu", None, allow_failure=True)], []) == []
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_job_does_not_use_the_device_for_tests_that_use_it_in_another(runs):
 
 
 @pytest.mark.parametrize(
-    ("planned", "head", "problem"),
+    ("settings", "head", "problem"),
     [
         ({"python": "3.11", "torch": "2.13"}, {}, None),
         ({"python": "3.11t", "torch": "latest"}, {}, None),
@@ -184,11 +184,9 @@ def test_a_job_does_not_use_the_device_for_tests_that_use_it_in_another(runs):
         ({"package": "lib"}, {"package": "other"}, "for the package lib, but ran other"),
     ],
 )
-def test_a_job_must_run_what_its_plan_says(runs, planned, head, problem):
+def test_a_job_must_run_what_its_plan_says(runs, settings, head, problem):
     runs.run("cpu", "a=passed", **head)
-    problems = runs.gate(
-        plan=[Expected(**{"name": "cpu", "backend": "cpu", "package": None} | planned)]
-    ).problems
+    problems = runs.gate(plan=[planned("cpu", "cpu", **settings)]).problems
     assert [str(problem) in each for each in problems] == ([True] if problem else [])
 
 

@@ -10,13 +10,13 @@ import shutil
 
 import pytest
 
-from accel_harness.ci.plan import Expected
 from accel_harness.records.checkout import Checkout
 from accel_harness.records.identity import identify
 from accel_harness.records.lines import Selection, Shard
 from accel_harness.records.load import find_records, read_records
 from support.histories import FILES, IN_THE_SOURCE, PACKAGES, make_history
 from support.oracle import why_red
+from support.plans import planned
 from support.records import Runs, listed
 
 HISTORIES = int(os.environ.get("HISTORIES", "400"))
@@ -119,7 +119,7 @@ def test_the_gate_agrees_with_the_oracle(codes, project, tmp_path, monkeypatch):
             write_runs(history.baseline, history.where, earlier, codes)
             baseline = read_records(find_records([earlier.folder])).records
             shutil.rmtree(earlier.folder)
-        plan = [Expected(job.name, job.backend, job.package, job.python, job.torch) for job in history.jobs]
+        plan = [planned(job.name, job.backend, job.package, job.python, job.torch) for job in history.jobs]
         verdict = runs.gate(
             plan=plan if history.has_plan else None,
             packages=history.packages if len(history.packages) > 1 else (),

@@ -1,10 +1,9 @@
 """A user's CI in small: jobs that record, and a gate over their records."""
 
-import json
-
 import pytest
 
 from support.machine import T4
+from support.plans import plan_text
 
 
 class Pipeline:
@@ -24,8 +23,7 @@ class Pipeline:
     def gate(self, *options, plan=None):
         """The report as JSON. A planned job is its backend's name, or `JOB:BACKEND`."""
         if plan:
-            jobs = [{"name": each.partition(":")[0], "backend": each.rpartition(":")[2]} for each in plan]
-            options += ("--plan", self.project.write("../plan.json", json.dumps({"include": jobs})))
+            options += ("--plan", self.project.write("../plan.json", plan_text(*plan)))
         ran = self.project.harness("report", "out", "--check", "--json", *options)
         assert ran.status == (0 if ran.json["ok"] else 1)
         return ran.json

@@ -33,6 +33,7 @@ from accel_harness.records.lines import (
 from accel_harness.records.load import find_records, keep_one_code, read_records
 from accel_harness.records.merge import merge
 from accel_harness.records.writer import RecordWriter
+from support.plans import planned
 from support.project import Ran
 
 
@@ -166,7 +167,7 @@ def listed(verdict):
 def _expected(job):
     if isinstance(job, Expected):
         return job
-    return Expected(job.partition(":")[0], job.rpartition(":")[2], None)
+    return planned(job.partition(":")[0], job.rpartition(":")[2], None)
 
 
 def _lines(node, what, home):

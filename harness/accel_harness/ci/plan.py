@@ -24,18 +24,27 @@ class Expected:
 
     name: str
     backend: str
-    package: str | None = None
-    python: str | None = None
-    torch: str | None = None
-    allow_failure: bool = False
-    outside: bool = False  # the workflow does not start it
-    command: str = field(default="", compare=False)
+    package: str | None
+    python: str
+    torch: str | None
+    allow_failure: bool
+    outside: bool  # the workflow does not start it
+    command: str = field(compare=False)
 
     @classmethod
     def of(cls, job: Job) -> Expected:
         """Describe a declared test job as the plan does."""
         assert job.backend is not None
-        return cls(job.name, job.backend, job.package, job.python, job.torch, job.settings.allow_failure)
+        return cls(
+            name=job.name,
+            backend=job.backend,
+            package=job.package,
+            python=job.python,
+            torch=job.torch,
+            allow_failure=job.settings.allow_failure,
+            outside=job.runner.is_outside,
+            command=job.command,
+        )
 
 
 def plan(config: Config, event: WorkflowEvent | None = None) -> list[Job]:

@@ -35,7 +35,7 @@ def runs_unlike_their_plan(plan: Sequence[Expected], merged: Merged) -> Iterator
             continue
         head = record.head
         advice = f"run it as planned, and delete {record.path}"
-        if job.python and not _is_version(head.python, job.python):
+        if not _is_version(head.python, job.python):
             yield f"{job.name} is planned for Python {job.python}, but ran {head.python}; {advice}"
         if job.torch and not _is_planned_torch(head.torch, job.torch):
             yield f"{job.name} is planned for torch {job.torch}, but ran {head.torch or 'none'}; {advice}"
