@@ -51,6 +51,16 @@ def matmul(device: str) -> Step:
     return lambda: x @ x
 
 
+def half_matmul(device: str) -> Step:
+    """Against the CPU's float32, since few CPUs have float16 arithmetic."""
+    x = torch.randn(512, 512).to(device, torch.float32 if device == "cpu" else torch.float16)
+    return lambda: x @ x
+
+
+def randn(device: str) -> Step:
+    return lambda: torch.randn(1_000_000, device=device)
+
+
 def training_step(model: nn.Module, x: torch.Tensor) -> Step:
     optimizer = torch.optim.AdamW(model.parameters())
 
@@ -116,12 +126,14 @@ BOOKKEEPING_LIMIT = 12.0  # for ten times as many
 
 # name: (what builds a step, steps in a round, the most that each simulator may cost)
 CASES = {
-    "add, 8 elements": (add, 2000, {"sim": 18.0, "simcuda": 2.0}),
+    "add, 8 elements": (add, 2000, {"sim": 18.0, "simcuda": 1.6}),
     "view": (view, 2000, {"sim": 6.0, "simcuda": 2.0}),
-    "MLP step, AdamW": (mlp, 15, {"sim": 4.5, "simcuda": 1.5}),
+    "MLP step, AdamW": (mlp, 15, {"sim": 4.5, "simcuda": 1.3}),
     "transformer layer step": (transformer, 3, {"sim": 3.5, "simcuda": 1.4}),
     "LSTM, 20 time steps": (lstm, 5, {"sim": 60.0, "simcuda": 2.5}),
     "512x512 matmul": (matmul, 3, {"sim": 1.2, "simcuda": 1.2}),
+    "the same in float16": (half_matmul, 3, {"simcuda": 1.5}),
+    "randn, a million elements": (randn, 2, {"simcuda": 2.0}),
 }
 KORNIA_LIMITS = {"sim": 3.0, "simcuda": 1.4}
 START_LIMIT = 0.5  # of the time that `import torch` takes
@@ -145,6 +157,8 @@ def median_round(on_cpu: Step, simulated: Step, number: int) -> tuple[float, flo
 def check_steps(backend: Backend, device: str) -> list[bool]:
     verdicts = []
     for name, (build, number, limits) in CASES.items():
+        if backend.name not in limits:
+            continue
         on_cpu, simulated = median_round(build("cpu"), build(device), number)
         verdicts.append(verdict(name, simulated * 1e6, on_cpu * 1e6, "us", limits[backend.name]))
     return verdicts

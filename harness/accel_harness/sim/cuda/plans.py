@@ -151,8 +151,7 @@ def _may_make_the_host_wait(op: Operator) -> bool:
 
 
 def _suits_the_native_kernel(op: Operator) -> bool:
-    draws_without_a_generator = op.random and op.generator is None
-    return op.computable and not (op.needs_host or draws_without_a_generator)
+    return op.computable and not op.needs_host
 
 
 def _bits(shim: Shim, dtypes: frozenset[torch.dtype] | None) -> int:

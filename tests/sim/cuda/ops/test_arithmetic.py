@@ -114,6 +114,9 @@ def test_a_scalar_is_not_rounded_to_16_bits(either_path):
     x = torch.tensor([60000.0], dtype=torch.float16, device="cuda")
     assert (x - 70000.0).item() == x.clone().add_(-70000.0).item() == -10000
     assert x.sub(x, alpha=2).item() == -60000
+    moments = [torch.full((1,), 255.0, dtype=torch.bfloat16, device="cuda")]
+    torch._foreach_mul_(moments, 1.0035)  # which bfloat16 would round to 1
+    assert moments[0].item() == 256
 
 
 def test_division_by_a_scalar_multiplies_by_its_reciprocal(either_path):

@@ -120,7 +120,8 @@ inline void compute_in_float32(HostCall& call) {
 inline void compute_scalars_in_float32(HostCall& call) {
   if (C10_UNLIKELY(shared_16_bit_dtype(call))) {
     bool has_scalar = std::ranges::any_of(call.values(), is_host_scalar);
-    if (has_scalar || !call.argument("alpha").toScalar().equal(1)) {
+    c10::IValue alpha = call.argument("alpha");
+    if (has_scalar || (!alpha.isNone() && !alpha.toScalar().equal(1))) {
       return compute_in_float32(call);
     }
   }

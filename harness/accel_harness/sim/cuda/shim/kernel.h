@@ -387,7 +387,7 @@ class Kernel final : public c10::OperatorKernel {
     c10::Stack values;
     values.reserve(std::max(count, plan.returns.size()));
     for (size_t i = 0; i < count; i++) {
-      values.push_back(lower(plan.roles[i], arguments[i], index, twins));
+      values.push_back(lower(plan.roles[i], arguments[i], twins));
     }
 
     try {
@@ -432,16 +432,15 @@ class Kernel final : public c10::OperatorKernel {
     return true;
   }
 
-  static IValue lower(ArgumentRole role, const IValue& value, DeviceIndex index, Twins& twins) {
+  static IValue lower(ArgumentRole role, const IValue& value, Twins& twins) {
     switch (role) {
       case ArgumentRole::OTHER:
       case ArgumentRole::DTYPE:
+      case ArgumentRole::GENERATOR:
       case ArgumentRole::MUST_BE_FALSE:
         return value;
       case ArgumentRole::DEVICE:
         return value.isNone() ? value : IValue(Device(at::kCPU));
-      case ArgumentRole::GENERATOR:
-        return host_generator(value, index);
       default:
         break;
     }
