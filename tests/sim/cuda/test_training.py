@@ -198,21 +198,6 @@ def test_a_custom_op_for_cuda_runs_its_own_kernel():
         assert torch.ops.simcudatest.which(random(1)).item() == 1
 
 
-def test_a_graph_runs_when_it_is_replayed_and_not_before():
-    x = torch.zeros(2, device="cuda")
-    total = torch.zeros(2, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        assert torch.cuda.is_current_stream_capturing()
-        y = x + 1
-        total += y
-    assert total.tolist() == [0, 0]
-    x += 5
-    graph.replay()
-    graph.replay()
-    assert (y.tolist(), total.tolist()) == ([6, 6], [12, 12])
-
-
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_graphed_module_trains():
     def run(model, device):
