@@ -32,8 +32,9 @@ def test_an_unknown_card_is_refused_with_the_choices(project):
     assert "h100" in ran.err
 
 
-def test_the_variable_turns_perturbation_on(monkeypatch):
+def test_the_key_or_the_variable_turns_perturbation_on(monkeypatch):
     monkeypatch.delenv(PERTURB_VARIABLE, raising=False)
     assert not SimCuda().perturb
+    assert SimCuda(perturb=True).failure_note
     monkeypatch.setenv(PERTURB_VARIABLE, "1")
     assert SimCuda().perturb

@@ -17,8 +17,7 @@ def test_the_page_gives_each_rule_with_its_source():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="simcuda needs Linux")
-def test_the_declaration_turns_perturbation_on_and_a_failure_says_so(project):
-    project.declare('backends = ["simcuda"]\nbackend.simcuda.perturb = true')
+def test_the_option_turns_perturbation_on_and_a_failure_says_so(project):
     project.tests("""
         import torch
 
@@ -29,7 +28,7 @@ def test_the_declaration_turns_perturbation_on_and_a_failure_says_so(project):
             x = torch.ones(2, 2, dtype=torch.int64, device=device)
             x @ x
     """)
-    ran = project.pytest("--harness-backends=simcuda", "--tb=short")
+    ran = project.pytest("--harness-backends=simcuda", "--harness-perturb", "--tb=short")
     assert ran.cases("failed") == ["test_empty[simcuda]", "test_integers[simcuda]"], ran
     assert "assert [nan, nan] == [0, 0]" in ran.out
     assert "Perturbation was on" in ran.out

@@ -65,13 +65,20 @@ def install(cuda: SimulatedCuda) -> None:
     patch("torch.distributed.distributed_c10d", ProcessGroupNCCL2=group)
 
 
+def _wait_for_stream(device: torch.device) -> None:
+    """gloo's wait is the host's, so all that comes after the collective comes after this stream's work."""
+    if torch.cuda.is_current_stream_capturing():
+        raise limit(NAME, "capture a collective in a graph")
+    torch.cuda.current_stream(device).query()
+
+
 def _taking_twins(cuda: SimulatedCuda, method: Callable[..., Any]) -> Callable[..., Any]:
     """For code that calls a group's backend itself, past the ops. gloo would crash on a cuda tensor."""
 
     def lower(tensor: Tensor) -> Tensor:
         if not tensor.is_cuda:
             return tensor
-        torch.cuda.current_stream(tensor.device).query()  # as in `_run`
+        _wait_for_stream(tensor.device)
         return cuda.twin_of(tensor)
 
     def call(backend: object, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,9 +124,8 @@ def _run(cuda: SimulatedCuda, name: str, keys: Any, /, *args: Any, **kwargs: Any
         raise limit(NAME, "run collectives on sparse tensors")  # gloo would crash
     if not keys.has(C.DispatchKey.CUDA):
         return _run_on_host(redispatch, name, args, kwargs)
-    # gloo's wait is the host's, so all that comes after the collective comes after this stream's work.
     for device in {leaf.device for leaf in tree_leaves(args) if isinstance(leaf, Tensor) and leaf.is_cuda}:
-        torch.cuda.current_stream(device).query()
+        _wait_for_stream(device)
 
     originals: dict[int, Tensor] = {}  # by the identity of the twin, which `host_args` keeps alive
 
