@@ -100,6 +100,29 @@ def test_the_efficient_kernel_drops_what_its_numbers_say_in_each_block(shape):
     )
 
 
+def test_the_efficient_kernels_numbers_are_those_of_the_first_thread():
+    """That thread gives `rand` the first of each four words."""
+    torch.manual_seed(7)
+    expected = [torch.rand(1, device="cuda").item() for _ in range(20)]
+    numbers = torch._fill_mem_eff_dropout_mask_(torch.empty(1, 1, 16, 5, device="cuda"), 0.5, 7, 0)
+    assert numbers.flatten()[::4].tolist() == expected
+
+
+@pytest.mark.parametrize("kernel", [FLASH, EFFICIENT], ids=lambda kernel: kernel.name)
+def test_each_replay_of_a_graph_drops_what_a_call_would(kernel):
+    x = operands((1, 2, 8, 8))[0].detach()
+    run = only(kernel, dropout_p=0.5)
+    torch.manual_seed(1)
+    expected = [run(x, x, x), run(x, x, x)]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = run(x, x, x)
+    torch.manual_seed(1)
+    for each in expected:
+        graph.replay()
+        assert torch.equal(output, each)
+
+
 def test_flash_attention_shows_its_dropout_in_the_debug_mask():
     tensors = operands(*[(2, 2, 9, 8)] * 3)
     output, *_, debug = aten._scaled_dot_product_flash_attention(*tensors, 0.5, False, True)
@@ -286,3 +309,24 @@ def test_a_mask_on_the_cpu_is_refused():
     (x,) = operands((1, 1, 8, 8))
     with pytest.raises(RuntimeError, match="same device"):
         attend(x, x, x, torch.ones(8, 8, dtype=torch.bool))
+
+
+def test_torchs_own_callers_of_the_kernels_find_them():
+    from torch.nn.attention.bias import causal_lower_right  # slow to import
+
+    tensors = operands((1, 2, 3, 8), *[(1, 2, 7, 8)] * 2)
+    seen = torch.ones(3, 7, dtype=torch.bool).tril(4)
+    assert "Flash" in attend(*tensors, causal_lower_right(3, 7)).grad_fn.name()
+    check(
+        lambda *tensors: attend(*tensors, causal_lower_right(3, 7)),
+        lambda *tensors: attend(*tensors, seen),
+        tensors,
+    )
+
+    def jagged(*tensors):
+        starts = torch.tensor([0, 2, 7], device="cuda")
+        nested = [torch.nested.nested_tensor_from_jagged(each, starts).transpose(1, 2) for each in tensors]
+        return only(FLASH, is_causal=True)(*nested).transpose(1, 2).values()
+
+    reference = by_sequences([0, 2, 7], [0, 2, 7], lambda distances: distances <= 0)
+    check(jagged, reference, operands(*[(7, 2, 8)] * 3))

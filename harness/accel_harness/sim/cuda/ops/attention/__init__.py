@@ -11,5 +11,5 @@ from accel_harness.sim.cuda.seams import SimulatedCuda
 def install(cuda: SimulatedCuda) -> None:
     """Give the ops their kernels."""
     fused.install(cuda)
-    nested.install()
+    nested.install(cuda)
     fast_path.install(cuda)

@@ -1,7 +1,7 @@
 """The dropout inside a fused kernel, which backward draws again from the same seed and offset."""
 
 from collections.abc import Callable, Sequence
-from ctypes import c_int64, c_uint64, c_void_p
+from ctypes import c_int, c_int64, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -40,14 +40,18 @@ class Dropout:
         return kept
 
 
-def reserve(device: int, numbers: int) -> tuple[int, int]:
-    """Move a device's generator past some numbers. Returns its seed, as an int64, and its earlier offset."""
-    generator = torch.cuda.default_generators[device]
-    offset = generator.get_offset()
-    generator.set_offset(offset + -(-numbers // 4) * 4)
-    return c_int64(generator.initial_seed()).value, offset
+def reserve(shim: Shim, device: int, numbers: int) -> tuple[int, int]:
+    """Move a device's generator past some numbers. Returns its seed and its earlier offset, as int64."""
+    state = (c_int64 * 2)()
+    _reserve(shim)(device, numbers, state)
+    return state[0], state[1]
+
+
+@cache
+def _reserve(shim: Shim) -> Callable[..., None]:
+    return shim.declare("reserve_for_attention", None, c_int, c_uint64, c_void_p)
 
 
 @cache
 def _draw(shim: Shim) -> Callable[..., None]:
-    return shim.declare("draw_for_attention", None, c_void_p, c_int64, c_uint64, c_uint64, c_uint64)
+    return shim.declare("draw_for_attention", None, c_void_p, c_int64, c_uint64, c_uint32, c_uint64)

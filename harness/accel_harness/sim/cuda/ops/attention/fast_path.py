@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend
 
 from accel_harness.sim.cuda.calls import Call, Proceed
+from accel_harness.sim.cuda.ops.attention import by_parts
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared import placement
 from accel_harness.sim.shared.torch_compat import on_cpu
@@ -20,20 +21,24 @@ __tracebackhide__ = True
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Put a handler before each op, for dense and nested tensors alike."""
-    cuda.intercept(["aten::_transformer_encoder_layer_fwd"], _by_parts)
-    cuda.intercept(["aten::_native_multi_head_attention"], _multi_head_attention)
+    """Give the ops their kernels, for dense and nested tensors alike."""
+    for key in ("CUDA", "NestedTensorCUDA"):
+        by_parts.register(
+            cuda,
+            key,
+            {"_transformer_encoder_layer_fwd": _as_on_the_cpu, "_native_multi_head_attention": _attend},
+        )
     cuda.intercept(["aten::_transform_bias_rescale_qkv"], _split_into_heads)
 
 
-def _by_parts(call: Call, proceed: Proceed) -> Any:
+def _as_on_the_cpu(call: Call) -> Any:
     placement.device_for(call.op, call.args, call.kwargs)
     return on_cpu(call.name)(*call.args, **call.kwargs)
 
 
-def _multi_head_attention(call: Call, proceed: Proceed) -> Any:
+def _attend(call: Call) -> Any:
     if not _has_a_fused_kernel(call):
-        return _by_parts(call, proceed)
+        return _as_on_the_cpu(call)
     query = call.argument("query")
     projected = functional.linear(query, call.argument("qkv_weight"), call.argument("qkv_bias"))
     operands = [_by_heads(part, call.argument("num_head")) for part in projected.chunk(3, -1)]

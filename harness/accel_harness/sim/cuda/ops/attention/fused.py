@@ -14,6 +14,7 @@ from torch import Tensor
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.dispatch import require_memory
+from accel_harness.sim.cuda.ops.attention import by_parts
 from accel_harness.sim.cuda.ops.attention.blocks import Gradients, Window
 from accel_harness.sim.cuda.ops.attention.dropout import Dropout, reserve
 from accel_harness.sim.cuda.ops.attention.launches import Launch
@@ -31,7 +32,7 @@ _CAUSAL_FROM_BOTTOM_RIGHT = 2  # a `custom_mask_type`. 1 is from the top left, a
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Give each op a handler that computes it."""
+    """Give each op its kernel. The wrappers have their heads before their positions."""
     kernels: dict[str, Callable[[Shim, Call], object]] = {
         "_flash_attention_forward": _flash_forward,
         "_flash_attention_backward": _flash_backward,
@@ -39,10 +40,6 @@ def install(cuda: SimulatedCuda) -> None:
         "_efficient_attention_backward": _efficient_backward,
         "_cudnn_attention_forward": _cudnn_forward,
         "_cudnn_attention_backward": _cudnn_backward,
-        "_scaled_dot_product_flash_attention": _flash_forward_by_heads,
-        "_scaled_dot_product_flash_attention_backward": _flash_backward_by_heads,
-        "_scaled_dot_product_efficient_attention": _efficient_forward_by_heads,
-        "_scaled_dot_product_efficient_attention_backward": _efficient_backward_by_heads,
         "_scaled_dot_product_cudnn_attention": _cudnn_forward,
         "_scaled_dot_product_cudnn_attention_backward": _cudnn_backward,
         "_fill_mem_eff_dropout_mask_": _fill_with_efficient_dropout,
@@ -53,6 +50,13 @@ def install(cuda: SimulatedCuda) -> None:
         kernels["_cudnn_attention_forward_no_dropout_inplace"] = _cudnn_forward
     for name, kernel in kernels.items():
         cuda.intercept([f"aten::{name}"], partial(_run, cuda.shim, kernel))
+    wrappers: dict[str, Callable[[Call], object]] = {
+        "_scaled_dot_product_flash_attention": _flash_forward_by_heads,
+        "_scaled_dot_product_flash_attention_backward": _flash_backward_by_heads,
+        "_scaled_dot_product_efficient_attention": _efficient_forward_by_heads,
+        "_scaled_dot_product_efficient_attention_backward": _efficient_backward_by_heads,
+    }
+    by_parts.register(cuda, "CUDA", wrappers)
 
 
 def _run(shim: Shim, kernel: Callable[[Shim, Call], object], call: Call, proceed: Proceed) -> object:
@@ -82,7 +86,7 @@ def _flash_forward(shim: Shim, call: Call) -> Results | Tensor:
     debug = None
     if call.argument("return_debug_mask"):
         debug = query.new_zeros(sequences, heads, _rounded(most_queries, 128), _rounded(most_keys, 128))
-    rng_state = _holding(shim, _reserve(call, sequences * heads * 32), query).view(torch.uint64)
+    rng_state = _holding(shim, _reserve(shim, call, sequences * heads * 32), query).view(torch.uint64)
     _flash_launch(shim, call, rng_state).forward(output, logsumexp, math.inf, debug)
     if call.has("out"):
         return logsumexp
@@ -92,16 +96,9 @@ def _flash_forward(shim: Shim, call: Call) -> Results | Tensor:
 
 def _flash_backward(shim: Shim, call: Call) -> Results:
     launch = _flash_launch(shim, call, call.argument("rng_state"))
-    grad_output, output = call.argument("grad_out").contiguous(), call.argument("out").contiguous()
     gradients = Gradients(*(torch.empty_like(call.argument(name)) for name in _OPERANDS))
-    # CUDA sums the query's gradient in float32, in a buffer that shows in the peak of memory.
-    *batch, queries, heads, channels = launch.query.shape
-    buffer = output.new_empty(
-        *batch, _rounded(queries, 128), heads, _rounded(channels, 32), dtype=torch.float32
-    )
-    grad_logsumexp = call.optional_argument("grad_logsumexp")
-    launch.backward(output, call.argument("logsumexp"), grad_output, gradients, grad_logsumexp)
-    del buffer
+    output, logsumexp, grad_output = map(call.argument, ("out", "logsumexp", "grad_out"))
+    launch.backward(output, logsumexp, grad_output, gradients, call.optional_argument("grad_logsumexp"))
     return gradients[:3]
 
 
@@ -111,7 +108,7 @@ def _flash_launch(shim: Shim, call: Call, rng_state: Tensor) -> Launch:
     if call.argument("dropout_p") > 0:
         # CUDA's mask depends on the kernel's tiles. This one is another, from a subsequence of its own.
         seed, offset = _integers(shim, rng_state)
-        dropout = Dropout(shim, call.argument("dropout_p"), seed, subsequence=offset + 1, offset=0)
+        dropout = Dropout(shim, call.argument("dropout_p"), seed, subsequence=offset // 4 + 1, offset=0)
     return Launch(
         shim,
         query=call.argument("query"),
@@ -128,7 +125,7 @@ def _flash_launch(shim: Shim, call: Call, rng_state: Tensor) -> Launch:
     )
 
 
-def _flash_forward_by_heads(shim: Shim, call: Call) -> Results:
+def _flash_forward_by_heads(call: Call) -> Results:
     lengths = call.argument("query").size(2), call.argument("key").size(2)
     options = _named(call, "dropout_p is_causal return_debug_mask scale")
     output, logsumexp, *others = aten._flash_attention_forward.default(
@@ -137,13 +134,20 @@ def _flash_forward_by_heads(shim: Shim, call: Call) -> Results:
     return output.transpose(1, 2), logsumexp, None, None, *lengths, *others
 
 
-def _flash_backward_by_heads(shim: Shim, call: Call) -> Results:
+def _flash_backward_by_heads(call: Call) -> Results:
+    """The copies and the buffer, in which CUDA sums the query's gradient, are for the peak of memory."""
+    grad_output, query, key, value, output = _transposed(call, "grad_out", *_OPERANDS, "out")
+    batches, queries, heads, channels = query.shape
+    buffer = query.new_empty(
+        batches, _rounded(queries, 128), heads, _rounded(channels, 32), dtype=torch.float32
+    )
     gradients = aten._flash_attention_backward(
-        *_transposed(call, "grad_out", *_OPERANDS, "out"),
+        *(grad_output.contiguous(), query, key, value, output.contiguous()),
         **_named(call, "logsumexp cum_seq_q cum_seq_k max_q max_k dropout_p is_causal scale"),
         rng_state=call.argument("philox_seed"),
         unused=call.argument("philox_offset"),
     )
+    del buffer
     return tuple(gradient.transpose(1, 2) for gradient in gradients)
 
 
@@ -153,7 +157,7 @@ def _flash_backward_by_heads(shim: Shim, call: Call) -> Results:
 def _efficient_forward(shim: Shim, call: Call) -> Results:
     query, key, value = map(call.argument, _OPERANDS)
     batches, queries, heads, _ = query.shape
-    state = _reserve(call, batches * heads * queries * key.size(1))
+    state = _reserve(shim, call, batches * heads * queries * key.size(1))
     if torch.cuda.is_current_stream_capturing():
         seed, offset = (_holding(shim, number, query) for number in state)
     else:
@@ -207,7 +211,7 @@ def _efficient_launch(shim: Shim, call: Call, seed: Tensor, offset: Tensor) -> L
     )
 
 
-def _efficient_forward_by_heads(shim: Shim, call: Call) -> Results:
+def _efficient_forward_by_heads(call: Call) -> Results:
     output, logsumexp, seed, offset, _, _ = aten._efficient_attention_forward(
         *_transposed(call, *_OPERANDS),
         **_named(call, "dropout_p compute_log_sumexp scale"),
@@ -218,7 +222,7 @@ def _efficient_forward_by_heads(shim: Shim, call: Call) -> Results:
     return output.transpose(1, 2), logsumexp, seed, offset
 
 
-def _efficient_backward_by_heads(shim: Shim, call: Call) -> Results:
+def _efficient_backward_by_heads(call: Call) -> Results:
     grad_output, query, key, value, output = _transposed(call, "grad_out_", *_OPERANDS, "out")
     *of_operands, of_bias = aten._efficient_attention_backward(
         *(grad_output, query, key, value, call.argument("attn_bias"), output),
@@ -252,7 +256,7 @@ def _cudnn_forward(shim: Shim, call: Call) -> Results | Tensor:
 
     output = call.argument("out") if call.has("out") else _laid_out_like(query, value.size(-1))
     logsumexp = query.new_empty(logsumexp_shape, dtype=torch.float32)
-    state = _reserve(call, logsumexp.numel() * lengths[1])
+    state = _reserve(shim, call, logsumexp.numel() * lengths[1])
     seed, offset = (_holding(shim, number, query) for number in state)
     _cudnn_launch(shim, call, seed, offset).forward(_by_positions(output), logsumexp, -math.inf)
     if call.has("out"):
@@ -271,12 +275,14 @@ def _cudnn_backward(shim: Shim, call: Call) -> Results:
 
 
 def _cudnn_launch(shim: Shim, call: Call, seed: Tensor, offset: Tensor) -> Launch:
-    bias = call.optional_argument("attn_bias")
+    query, key, value = map(call.argument, _OPERANDS)
+    if call.optional_argument("cum_seq_q") is None:
+        query, key, value = _transposed(call, *_OPERANDS)
     return Launch(
         shim,
-        query=_by_positions(call.argument("query")),
-        key=call.argument("key") if _is_packed(call) else _by_positions(call.argument("key")),
-        value=call.argument("value") if _is_packed(call) else _by_positions(call.argument("value")),
+        query=query,
+        key=key,
+        value=value,
         scale=call.argument("scale"),
         window=Window(after=0 if call.argument("is_causal") else None),
         dropout=_dropout_at(shim, call, seed, offset),
@@ -284,12 +290,8 @@ def _cudnn_launch(shim: Shim, call: Call, seed: Tensor, offset: Tensor) -> Launc
         key_starts=call.optional_argument("cum_seq_k"),
         key_lengths=call.optional_argument("seqused_k"),
         page_table=call.optional_argument("block_table"),
-        bias=bias,
+        bias=call.optional_argument("attn_bias"),
     )
-
-
-def _is_packed(call: Call) -> bool:
-    return call.optional_argument("cum_seq_q") is not None
 
 
 def _by_positions(tensor: Tensor) -> Tensor:
@@ -306,10 +308,10 @@ def _laid_out_like(query: Tensor, channels: int) -> Tensor:
 # What they share
 
 
-def _reserve(call: Call, numbers: int) -> tuple[int, int]:
+def _reserve(shim: Shim, call: Call, numbers: int) -> tuple[int, int]:
     if not call.optional_argument("dropout_p"):
         return 0, 0
-    return reserve(call.argument("query").get_device(), numbers)
+    return reserve(shim, call.argument("query").get_device(), numbers)
 
 
 def _dropout_at(shim: Shim, call: Call, seed: Tensor, offset: Tensor) -> Dropout | None:

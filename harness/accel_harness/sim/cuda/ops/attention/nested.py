@@ -3,13 +3,16 @@
 After native/nested/cuda/NestedTensorTransformerFunctions.cpp. Jagged tensors do the same in torch's Python.
 """
 
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from accel_harness.sim.shared.torch_compat import called_by_torch, register_kernel
+from accel_harness.sim.cuda.calls import Call
+from accel_harness.sim.cuda.ops.attention import by_parts
+from accel_harness.sim.cuda.seams import SimulatedCuda
 
 __tracebackhide__ = True
 
@@ -36,64 +39,41 @@ class Packed(NamedTuple):
         return torch._nested_view_from_buffer(values.view(-1), sizes, strides, offsets).transpose(1, 2)
 
 
-def install() -> None:
+def install(cuda: SimulatedCuda) -> None:
     """Give the ops their kernels for nested tensors."""
-    kernels = {
-        "aten::_scaled_dot_product_flash_attention": _flash_forward,
-        "aten::_scaled_dot_product_flash_attention_backward": _flash_backward,
-        "aten::_scaled_dot_product_efficient_attention": _efficient_forward,
+    kernels: dict[str, Callable[[Call], object]] = {
+        "_scaled_dot_product_flash_attention": _flash_forward,
+        "_scaled_dot_product_flash_attention_backward": _flash_backward,
+        "_scaled_dot_product_efficient_attention": _efficient_forward,
     }
-    for name, kernel in kernels.items():
-        register_kernel(name, "NestedTensorCUDA", called_by_torch(kernel))
+    by_parts.register(cuda, "NestedTensorCUDA", kernels)
 
 
-def _flash_forward(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    return_debug_mask: bool = False,
-    *,
-    scale: float | None = None,
-) -> Results:
-    queries, keys, values = _pack(query, key, value)
+def _flash_forward(call: Call) -> Results:
+    queries, keys, values = _pack(*call.args[:3])
     extents = queries.starts(), keys.starts(), max(queries.lengths), max(keys.lengths)
+    options = map(call.argument, ("dropout_p", "is_causal", "return_debug_mask"))
     output, logsumexp, *others = aten._flash_attention_forward.default(
-        queries.values,
-        keys.values,
-        values.values,
-        *extents,
-        dropout_p,
-        is_causal,
-        return_debug_mask,
-        scale=scale,
+        queries.values, keys.values, values.values, *extents, *options, **call.kwargs
     )
     return queries.unpack(output), logsumexp, *extents, *others
 
 
-def _flash_backward(*arguments: Any, scale: float | None = None) -> Results:
-    packed = _pack(*arguments[:5])  # the output's gradient, the query, the key, the value and the output
-    gradients = aten._flash_attention_backward(*(each.values for each in packed), *arguments[5:], scale=scale)
+def _flash_backward(call: Call) -> Results:
+    packed = _pack(*call.args[:5])  # the output's gradient, the query, the key, the value and the output
+    gradients = aten._flash_attention_backward(
+        *(each.values for each in packed), *call.args[5:], **call.kwargs
+    )
     return tuple(map(Packed.unpack, packed[1:4], gradients))
 
 
-def _efficient_forward(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_bias: Tensor | None,
-    compute_log_sumexp: bool,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-) -> Results:
-    queries, keys, values = _pack(query, key, value)
+def _efficient_forward(call: Call) -> Results:
+    queries, keys, values = _pack(*call.args[:3])
     operands = (each.values.unsqueeze(0) for each in (queries, keys, values))
     extents = queries.starts(), keys.starts(), max(queries.lengths), max(keys.lengths)
+    options = call.argument("dropout_p"), int(call.argument("is_causal")), call.argument("compute_log_sumexp")
     output, logsumexp, seed, offset, _, _ = aten._efficient_attention_forward(
-        *operands, None, *extents, dropout_p, int(is_causal), compute_log_sumexp, scale=scale
+        *operands, None, *extents, *options, **call.kwargs
     )
     return queries.unpack(output[0]), logsumexp, seed, offset
 
