@@ -108,3 +108,12 @@ def test_an_initial_state_must_be_contiguous(x, name):
     with refused(f"rnn: {name} is not contiguous"):
         layer(x, tuple(states.values()))
     assert layer(x, tuple(state.contiguous() for state in states.values()))[0].shape == (4, 2, 3)
+
+
+def test_a_transform_of_torch_func_needs_cudnn_off():
+    layer = nn.RNN(2, 3).cuda()
+    gradient = torch.func.grad(lambda x: layer(x)[0].sum())
+    with refused("Cannot access (storage|data pointer)"):
+        gradient(ones(4, 2, 2))
+    with without_cudnn():
+        assert gradient(ones(4, 2, 2)).any()

@@ -58,3 +58,10 @@ def test_lu_can_do_without_pivoting(shape):
 def test_the_inverse_from_a_singular_factor_is_not_finite_and_raises_nothing():
     factor = torch.tensor([[1.0, 0.0], [1.0, 0.0]], device="cuda")
     assert not torch.cholesky_inverse(factor).isfinite().all()
+
+
+def test_cusolver_solves_no_hermitian_system():
+    factors, pivots = (each.cuda() for each in torch.linalg.ldl_factor(torch.eye(2, dtype=torch.complex64)))
+    with refused("hermitian=True flag are not supported on CUDA"):
+        torch.linalg.ldl_solve(factors, pivots, factors, hermitian=True)
+    assert torch.equal(torch.linalg.ldl_solve(factors, pivots, factors), factors)

@@ -20,6 +20,7 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(overloads_of("cholesky_inverse"), _cholesky_inverse, failing=True)
     cuda.intercept(overloads_of("_linalg_svd"), _svd_with_any_driver, failing=True)
     cuda.intercept(overloads_of("linalg_lu", "linalg_lu_factor_ex"), _lu, failing=True)
+    cuda.intercept(overloads_of("linalg_ldl_solve"), _hermitian_ldl_solve, flag="hermitian")
 
 
 def _cholesky_inverse(call: Call, proceed: Proceed) -> Any:
@@ -33,6 +34,16 @@ def _cholesky_inverse(call: Call, proceed: Proceed) -> Any:
     if call.has("out"):
         return call.argument("out").resize_(inverse.shape).copy_(inverse)
     return inverse
+
+
+def _hermitian_ldl_solve(call: Call, proceed: Proceed) -> Any:
+    factors = call.argument("LD")
+    if factors.is_complex() and factors.numel() and call.argument("B").numel():
+        cuda_says = (
+            "torch.linalg.ldl_solve: complex tensors with hermitian=True flag are not supported on CUDA"
+        )
+        raise RuntimeError(rules.MISSING_OP.message(cuda_says))
+    return proceed(call)
 
 
 def _least_squares(call: Call, proceed: Proceed) -> Any:

@@ -6,7 +6,6 @@ import warnings
 import pytest
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 
 from accel_harness import requires
 from support.cuda_rules import ones
@@ -105,9 +104,9 @@ def test_backward_has_the_dropout_of_its_forward():
     assert torch.equal(x.grad, output)
 
 
-def test_a_checkpointed_layer_has_the_same_gradient():
+def test_hooks_may_move_what_the_layer_saves():
     layer = nn.LSTM(2, 3).cuda()
     x = ones(4, 1, 2, requires_grad=True)
     expected = torch.autograd.grad(layer(x)[0].sum(), x)
-    output = checkpoint(lambda x: layer(x)[0], x, use_reentrant=False)
-    torch.testing.assert_close(torch.autograd.grad(output.sum(), x), expected)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.cpu, torch.Tensor.cuda):
+        torch.testing.assert_close(torch.autograd.grad(layer(x)[0].sum(), x), expected)

@@ -37,5 +37,7 @@ def test_sizes_layouts_and_scales_are_checked():
         torch._scaled_mm(*operands(columns=8), ones(1), ones(1))
     with refused("row-major and column-major"):
         torch._scaled_mm(left, right.contiguous(), ones(1), ones(1))
+    with refused("CUBLAS_STATUS_NOT_SUPPORTED"):
+        torch._scaled_mm(left, right, ones(1), ones(1), out_dtype=torch.float8_e5m2)
     with pytest.raises((RuntimeError, ValueError), match="Invalid scaling configuration"):
         torch._scaled_mm(left, right, ones(16), ones(1))

@@ -46,6 +46,11 @@ def _run_layers(cudnn_dtypes: set[torch.dtype], call: Call, by_cells: Proceed) -
     if not uses_cudnn or not _is_ordinary([sequence, *states, *weights], batch_sizes):
         return by_cells(call)
 
+    if C._functorch.is_functorch_wrapped_tensor(weights[0]):
+        raise NotImplementedError(
+            "Cannot access storage of TensorWrapper. cuDNN's recurrent layers do not work under torch.func.\n"
+            "Likely fix: run the transform under `with torch.backends.cudnn.flags(enabled=False):`."
+        )
     hidden_size = states[-1].size(2)
     projection_size = 0 if states[0].size(2) == hidden_size else states[0].size(2)
     per_layer = 4 if call.argument("has_biases") else 2

@@ -3,6 +3,8 @@
 The backward kernel computes the forward pass again, so only the masks of dropout are kept between the two.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -50,11 +52,7 @@ def _backward(shim: Shim, call: Call, proceed: Proceed) -> Any:
     operands = [sequence, *states, *weights]
     wanted = [*wanted_inputs[: 1 + len(states)], *[wants_weights] * len(weights)]
     leaves = [operand.requires_grad_() for operand in compress(operands, wanted)]
-    with (
-        C._SetExcludeDispatchKeyGuard(C.DispatchKey.AutogradFunctionality, False),
-        C._SetExcludeDispatchKeyGuard(C.DispatchKey.ADInplaceOrView, False),
-        torch.enable_grad(),
-    ):
+    with _own_autograd():
         output, *final_states = _run(call, sequence, states, weights, shim.twin_of(call.argument("reserve")))
         computed = iter(
             _differentiate(shim, call, [_swap_if_batch_first(call, output), *final_states], leaves)
@@ -66,6 +64,21 @@ def _backward(shim: Shim, call: Call, proceed: Proceed) -> Any:
         for_sequence = _swap_if_batch_first(call, for_sequence)
     for_cell = others[1] if len(states) > 1 else None
     return for_sequence, others[0], for_cell, others[len(states) :] if wants_weights else []
+
+
+@contextmanager
+def _own_autograd() -> Iterator[None]:
+    """Turn autograd on inside a kernel, out of sight of the caller's hooks for saved tensors."""
+    hooks_were_off = C._autograd._saved_tensors_hooks_set_tracing(True)
+    try:
+        with (
+            C._SetExcludeDispatchKeyGuard(C.DispatchKey.AutogradFunctionality, False),
+            C._SetExcludeDispatchKeyGuard(C.DispatchKey.ADInplaceOrView, False),
+            torch.enable_grad(),
+        ):
+            yield
+    finally:
+        C._autograd._saved_tensors_hooks_set_tracing(hooks_were_off)
 
 
 def _differentiate(shim: Shim, call: Call, results: list[Tensor], leaves: list[Tensor]) -> list[Tensor]:
