@@ -93,7 +93,8 @@ def _is_channels_last(tensor: Tensor) -> bool:
 
 
 def _size_along_dim(call: Call, tensor: Tensor) -> int:
-    return tensor.size(call.argument("dim"))
+    dim: int = call.argument("dim")
+    return tensor.size(dim)
 
 
 def _time_steps(call: Call, sequence: Tensor) -> int:

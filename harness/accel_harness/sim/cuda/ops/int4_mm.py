@@ -55,7 +55,7 @@ def _pack(call: Call, proceed: Proceed) -> Any:
 
 
 def _unpack(words: Tensor) -> Tensor:
-    values = (words.unflatten(2, (_ROWS, _LANES))[..., None, None] >> _shifts(words)) & 15
+    values = (torch.unflatten(words, 2, (_ROWS, _LANES))[..., None, None] >> _shifts(words)) & 15
     return values.permute(0, 2, 1, 4, 5, 3, 6).reshape(words.size(0) * _ROWS, -1)
 
 
@@ -74,6 +74,6 @@ def _multiply(call: Call, proceed: Proceed) -> Any:
     _expect(scales_and_zeros.size(1) == words.size(0) * _ROWS, "qScaleAndZeros.size(1) == n")
 
     scales, zeros = scales_and_zeros.float().transpose(0, 1).split(1, -1)
-    groups = (_unpack(words) - 8).unflatten(1, (-1, group_size))
+    groups = torch.unflatten(_unpack(words) - 8, 1, (-1, group_size))
     weight = (groups * scales + zeros).flatten(1).bfloat16()
     return batch @ weight.T
