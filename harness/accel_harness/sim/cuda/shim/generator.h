@@ -4,7 +4,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Generator.h>
-#include <ATen/core/ivalue.h>
+#include <ATen/core/Tensor.h>
 
 #include <cstring>
 
@@ -140,7 +140,5 @@ inline const at::Generator& default_generator(DeviceIndex index) {
   });
   return generators[index];
 }
-
-inline c10::IValue host_generator(const c10::IValue& given, DeviceIndex) { return given; }
 
 }  // namespace simcuda

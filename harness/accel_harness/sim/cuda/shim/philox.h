@@ -14,13 +14,6 @@
 #include <optional>
 #include <utility>
 
-// The shim is built for any x86-64, whose vectors are too narrow for these loops.
-#if defined(__x86_64__) && __has_attribute(target_clones)
-#define SIMCUDA_VECTORIZED __attribute__((target_clones("avx2", "default")))
-#else
-#define SIMCUDA_VECTORIZED
-#endif
-
 namespace simcuda::philox {
 
 // Where every thread of one kernel starts. The offset counts words, and is a multiple of 4.
@@ -31,18 +24,23 @@ struct Position {
   Position after(uint64_t words) const { return {seed, offset + words}; }
 };
 
-[[gnu::always_inline]] inline std::array<uint32_t, 4> four_words(Position position, uint32_t thread) {
+constexpr int ROUNDS = 10;
+
+// One round of the cipher that turns a counter into random words.
+[[gnu::always_inline]] inline void mix(uint64_t seed, uint32_t round, uint32_t& a, uint32_t& b, uint32_t& c,
+                                       uint32_t& d) {
+  const uint32_t key_low = seed + round * 0x9E3779B9, key_high = (seed >> 32) + round * 0xBB67AE85;
+  const uint64_t first = uint64_t{0xD2511F53} * a, second = uint64_t{0xCD9E8D57} * c;
+  a = static_cast<uint32_t>(second >> 32) ^ b ^ key_low;
+  b = second;
+  c = static_cast<uint32_t>(first >> 32) ^ d ^ key_high;
+  d = first;
+}
+
+inline std::array<uint32_t, 4> four_words(Position position, uint32_t thread) {
   uint32_t a = position.offset >> 2, b = position.offset >> 34, c = thread, d = 0;
-  uint32_t key_low = position.seed, key_high = position.seed >> 32;
-#pragma GCC unroll 10
-  for (int round = 0; round < 10; round++) {
-    uint64_t first = uint64_t{0xD2511F53} * a, second = uint64_t{0xCD9E8D57} * c;
-    a = static_cast<uint32_t>(second >> 32) ^ b ^ key_low;
-    b = second;
-    c = static_cast<uint32_t>(first >> 32) ^ d ^ key_high;
-    d = first;
-    key_low += 0x9E3779B9;
-    key_high += 0xBB67AE85;
+  for (int round = 0; round < ROUNDS; round++) {
+    mix(position.seed, round, a, b, c, d);
   }
   return {a, b, c, d};
 }
@@ -116,21 +114,28 @@ constexpr int BLOCK = 256;  // threads
 
 // Four words for each of a block's threads. Each thread makes four 32-bit values of them, or two of 64 bits.
 struct Block {
-  uint32_t words[4][BLOCK];
-  int threads;
+  uint32_t words[4][BLOCK] = {};
+  int threads = 0;
 };
 
-// At -O2 a loop is vectorized only if its length is known. So these go in groups, and may overshoot.
+// At -O2 a loop is vectorized only if its length is known. So the hot ones go in groups, and may overshoot.
 constexpr int GROUP = 16;
 
-SIMCUDA_VECTORIZED inline void generate(Position position, uint32_t first_thread, Block& block) {
-  for (int group = 0; group < block.threads; group += GROUP) {
-    for (int i = 0; i < GROUP; i++) {
-      auto [a, b, c, d] = four_words(position, first_thread + group + i);
-      block.words[0][group + i] = a;
-      block.words[1][group + i] = b;
-      block.words[2][group + i] = c;
-      block.words[3][group + i] = d;
+// `four_words` for all of a block's threads, side by side.
+inline void generate(Position position, uint32_t first_thread, Block& block) {
+  auto& [a, b, c, d] = block.words;
+  const int threads = block.threads;
+  for (int i = 0; i < threads; i++) {
+    a[i] = position.offset >> 2;
+    b[i] = position.offset >> 34;
+    c[i] = first_thread + i;
+    d[i] = 0;
+  }
+  for (int round = 0; round < ROUNDS; round++) {
+    for (int group = 0; group < threads; group += GROUP) {
+      for (int i = 0; i < GROUP; i++) {
+        mix(position.seed, round, a[group + i], b[group + i], c[group + i], d[group + i]);
+      }
     }
   }
 }
@@ -149,11 +154,9 @@ inline void long_words(const Block& block, int rank, uint64_t* values) {
   }
 }
 
-SIMCUDA_VECTORIZED inline void uniform_floats(const Block& block, int rank, float* __restrict values) {
-  for (int group = 0; group < block.threads; group += GROUP) {
-    for (int i = 0; i < GROUP; i++) {
-      values[group + i] = uniform(block.words[rank][group + i]);
-    }
+inline void uniform_floats(const Block& block, int rank, float* values) {
+  for (int i = 0; i < block.threads; i++) {
+    values[i] = uniform(block.words[rank][i]);
   }
 }
 
@@ -164,7 +167,7 @@ inline void uniform_doubles(const Block& block, int rank, double* values) {
 }
 
 // Box-Muller: a pair of words is a radius and an angle, which give a sine and then a cosine.
-SIMCUDA_VECTORIZED inline void normal_floats(const Block& block, int rank, float* __restrict values) {
+inline void normal_floats(const Block& block, int rank, float* __restrict values) {
   const uint32_t *radii = block.words[rank & 2], *angles = block.words[rank | 1];
   const uint32_t phase = rank % 2 * QUARTER_TURN;
   for (int group = 0; group < block.threads; group += GROUP) {
