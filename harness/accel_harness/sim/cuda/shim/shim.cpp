@@ -45,8 +45,6 @@ void simcuda_install() {
     register_timer();
     let_other_ops_fall_through();
     Hooks::install();
-    // Attention asks this stub, and not the dispatcher, which fused kernel to use. Without it, it uses none.
-    at::native::_fused_sdp_choice_stub.cuda_dispatch_ptr = nullptr;
   });
 }
 
