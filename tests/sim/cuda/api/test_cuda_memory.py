@@ -1,5 +1,6 @@
 """The caching allocator. The figures are those of c10/cuda/CUDACachingAllocator.cpp, and hold on a GPU too."""
 
+import ctypes
 import gc
 import os
 import random
@@ -163,14 +164,27 @@ def test_gaps_can_make_memory_run_out_unless_segments_are_expandable(allow, sett
     assert torch.cuda.memory_reserved() - reserved == 120 * MIB
 
 
-@pytest.mark.parametrize(
-    ("setting", "allocated"), [("roundup_power2_divisions:4", 24 * MIB), ("max_split_size_mb:21", 22 * MIB)]
-)
-def test_the_settings_change_the_rounding(settings, setting, allocated):
-    settings(setting)
+def test_sizes_can_be_rounded_to_divisions_of_a_power_of_two(settings):
+    settings("roundup_power2_divisions:4")
     before = torch.cuda.memory_allocated()
-    tensor = empty(21 * MIB - 4096) if "roundup" in setting else empty(22 * MIB - 4096)
-    assert torch.cuda.memory_allocated(tensor.device) - before == allocated
+    tensor = empty(21 * MIB)
+    assert torch.cuda.memory_allocated(tensor.device) - before == 24 * MIB
+
+
+def test_a_chunk_above_the_largest_split_size_is_kept_whole(settings):
+    settings("max_split_size_mb:21")
+    address = empty(30 * MIB).data_ptr()
+    assert (empty(2 * MIB).data_ptr() != address, empty(22 * MIB).data_ptr()) == (True, address)
+
+
+def test_garbage_is_collected_before_a_new_segment_is_taken(allow, settings):
+    allow(100 * MIB)
+    settings("garbage_collection_threshold:0.01")
+    reserved = torch.cuda.memory_reserved()
+    empty(20 * MIB)
+    empty(30 * MIB)
+    assert torch.cuda.memory_reserved() - reserved == 30 * MIB
+    assert torch.cuda.memory._snapshot()["allocator_settings"]["garbage_collection_threshold"] == 0.01
 
 
 def test_the_figures_agree_with_the_snapshot_and_no_two_tensors_overlap():
@@ -212,6 +226,8 @@ def test_a_pool_has_its_own_segments_for_one_thread_until_it_is_deleted():
         assert pool.use_count() == 2
     torch.cuda.empty_cache()
     assert [segment["address"] for segment in pool.snapshot()] == [address]
+    if torch.__version__ >= "2.13":
+        assert figure("reserved_bytes_by_private_pools.{}_{}.all.current".format(*pool.id)) == 2 * MIB
     del pool
     assert torch.cuda.memory_reserved() == reserved
 
@@ -269,6 +285,13 @@ def test_pinned_memory_is_used_again_once_its_copy_is_done():
     assert other.data_ptr() != address
     torch.cuda.synchronize()
     assert torch.empty(4000, dtype=torch.uint8, pin_memory=True).data_ptr() == address
+
+
+def test_a_stream_of_the_runtime_can_be_made_current():
+    handle = ctypes.c_void_p()
+    assert int(torch.cuda.cudart().cudaStreamCreate(ctypes.addressof(handle))) == 0
+    with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+        assert torch.cuda.current_stream().cuda_stream == handle.value
 
 
 def test_host_memory_can_be_pinned_where_it_is():

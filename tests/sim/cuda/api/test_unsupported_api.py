@@ -39,7 +39,6 @@ def quantize(x):
         (lambda x: torch._C._cuda_getCheckpointState(0, (0, 1)), "state of a memory pool"),
         (lambda x: torch.cuda.current_blas_handle(), "cuBLAS"),
         (lambda x: torch.cuda.nccl.all_reduce([x]), "NCCL"),
-        (lambda x: torch.cuda.cudart().cudaStreamCreate(0), "cudaStreamCreate"),
         (lambda x: torch.cuda.utilization(), "sensors"),
         (lambda x: torch.cuda.Event(interprocess=True).ipc_handle(), "share an event"),
         (

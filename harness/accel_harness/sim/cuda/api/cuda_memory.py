@@ -5,13 +5,11 @@ import os
 import re
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
-from types import SimpleNamespace
-from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
 
-from accel_harness.sim.cuda.api import memory_pools, memory_snapshots, pinned_memory
+from accel_harness.sim.cuda.api import cudart, memory_figures, memory_pools, memory_snapshots
 from accel_harness.sim.cuda.api.stubs import patch_bindings, returning, unsupported
 from accel_harness.sim.cuda.binding import SHIM_NAMESPACE
 from accel_harness.sim.cuda.calls import Call, Proceed
@@ -21,21 +19,6 @@ from accel_harness.sim.shared.patch_torch import patch
 from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
 
 __tracebackhide__ = True
-
-_ERRORS = {
-    0: "no error",
-    1: "invalid argument",
-    2: "out of memory",
-    pinned_memory.ALREADY_REGISTERED: "part or all of the requested memory range is already mapped",
-    pinned_memory.NOT_REGISTERED: "pointer does not correspond to a registered memory region",
-}
-_RUNTIME_ONLY = "cudaStreamCreate cudaStreamDestroy"
-
-
-class _CudaError(int):
-    """What the runtime's functions return."""
-
-    success = 0
 
 
 class _OpTrait(enum.IntEnum):
@@ -100,18 +83,15 @@ class Memory:
 def install(cuda: SimulatedCuda) -> None:
     """Give each device the declared memory, and patch in the functions."""
     declare = cuda.shim.declare
-    declare("set_capacity", None, c_uint64)(cuda.options.memory)
+    declare("set_capacity", None, c_uint64, c_double)(cuda.options.memory, _fraction_from_environment())
     set_caching = declare("set_caching", None, c_bool)
     set_caching(os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") != "1")
     _send_op_traits(cuda)
     memory = Memory(cuda)
     cuda.intercept(["aten::record_stream"], memory.record_stream)
     patch_bindings(
-        # torch.accelerator's functions lead to the shim's allocator already.
-        _cuda_memoryStats=C._accelerator_getDeviceStats,
-        _cuda_resetPeakMemoryStats=C._accelerator_resetPeakStats,
-        _cuda_resetAccumulatedMemoryStats=C._accelerator_resetAccumulatedStats,
         _cuda_emptyCache=C._accelerator_emptyCache,
+        _host_emptyCache=declare("empty_pinned_cache", None),
         _cuda_setMemoryFraction=declare("set_memory_fraction", None, c_double, c_int),
         _cuda_getMemoryFraction=declare("memory_fraction", c_double, c_int),
         _cuda_getAllocatorBackend=returning("native"),
@@ -124,26 +104,17 @@ def install(cuda: SimulatedCuda) -> None:
     )
     memory_pools.install(cuda)
     memory_snapshots.install(cuda)
-    pinned = pinned_memory.install(cuda)
-    runtime = SimpleNamespace(
-        cudaError=_CudaError,
-        cudaGetErrorString=_describe_error,
-        cudaMemGetInfo=C._accelerator_getMemoryInfo,
-        cudaHostRegister=pinned.register,
-        cudaHostUnregister=pinned.unregister,
-        cudaProfilerStart=returning(_CudaError.success),
-        cudaProfilerStop=returning(_CudaError.success),
-        **{name: unsupported(f"call {name}") for name in _RUNTIME_ONLY.split()},
-    )
+    memory_figures.install(cuda)
+    cudart.install(cuda)
     patch("torch.cuda.HostMemPool", __new__=unsupported("keep pinned memory in a private pool"))
     list_processes = unsupported("list a GPU's processes")
     patch("torch.cuda.memory", list_gpu_processes=list_processes)
-    patch("torch.cuda", _cudart=runtime, list_gpu_processes=list_processes)
+    patch("torch.cuda", list_gpu_processes=list_processes)
 
 
 def _send_op_traits(cuda: SimulatedCuda) -> None:
     table = op_table.for_this_torch()
-    traits: dict[str, Any] = {row.op: _OpTrait.USES_CUBLAS for row in table.rows("uses_cublas")}
+    traits = {row.op: _OpTrait.USES_CUBLAS for row in table.rows("uses_cublas")}
     for row in table.rows("memory_use"):
         if row.value is op_table.MemoryUse.ALLOCATES:
             traits[row.op] = _OpTrait.ONLY_ALLOCATES
@@ -161,5 +132,8 @@ def _workspace_size(capability: tuple[int, int]) -> int:
     return sum(int(size) * 1024 * int(count) for size, count in pairs)
 
 
-def _describe_error(code: int) -> str:
-    return _ERRORS.get(code, "unrecognized error code")
+def _fraction_from_environment() -> float:
+    """torch reads the other settings itself, but this one only for a real GPU."""
+    settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF", "")
+    found = re.search(r"per_process_memory_fraction\s*:\s*([01]?\.?[0-9]+)", settings)
+    return min(float(found[1]), 1.0) if found else 1.0

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from ctypes import c_bool, c_int
+from ctypes import c_bool, c_char_p, c_int
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -169,6 +169,7 @@ class Snapshots:
     def __init__(self, cuda: SimulatedCuda, history: AllocatorHistory) -> None:
         self._history = history
         self._list_chunks = cuda.shim.declare_table("list_chunks", c_int)
+        self._read_settings = cuda.shim.declare("allocator_settings", c_char_p)
 
     def take(self, choice: Sequence[int] | None = None) -> Entry:
         """The choice is a pool's id, with (0, 0) for all pools, and then whether to include the history."""
@@ -191,7 +192,7 @@ class Snapshots:
         return {
             "segments": segments,
             "device_traces": traces,
-            "allocator_settings": {},
+            "allocator_settings": self._settings(),
             "external_annotations": [],
         }
 
@@ -202,6 +203,15 @@ class Snapshots:
             if (chunk.graph_pool, chunk.user_pool) == pool and _STATES[chunk.state] == "active_allocated":
                 live.add(chunk.address)
         return live == set(addresses)
+
+    def _settings(self) -> Entry:
+        max_split_size, threshold, expandable, text = self._read_settings().decode().split(" ", 3)
+        return {
+            "PYTORCH_CUDA_ALLOC_CONF": text,
+            "max_split_size": int(max_split_size),
+            "garbage_collection_threshold": float(threshold),
+            "expandable_segments": expandable == "1",
+        }
 
     def _chunks(self, device: int) -> Iterator[_Chunk]:
         return map(_Chunk._make, _rows(self._list_chunks(device), len(_Chunk._fields)))

@@ -161,8 +161,11 @@ class HostMemory final : public c10::Allocator {
  public:
   explicit HostMemory(c10::Allocator* original) : original_(original) {}
   c10::DataPtr allocate(size_t bytes) override {
-    if (bytes >= LARGE && this_thread.computing_on != HOST) {
-      CachingAllocator::of(this_thread.computing_on).require_room(bytes);
+    const DeviceIndex index = this_thread.computing_on;
+    if (index != HOST && bytes >= LARGE) {
+      CachingAllocator::of(index).require_room(bytes);
+    } else if (index != HOST && bytes > 0 && bytes <= spare_memory.bytes) {
+      return std::exchange(spare_memory, {}).memory;
     }
     return original_->allocate(bytes);
   }

@@ -49,6 +49,11 @@ void add_row(std::vector<int64_t>& table, Numbers... numbers) {
   table.insert(table.end(), {static_cast<int64_t>(numbers)...});
 }
 
+// Keep in step with `read_figures` in api/memory_figures.py.
+inline void add_figures(std::vector<int64_t>& table, const c10::CachingAllocator::Stat& stat) {
+  add_row(table, stat.current, stat.peak, stat.allocated, stat.freed);
+}
+
 // One device's allocator. Its pointers are the CPU's, for the storages of twins.
 class CachingAllocator final : public c10::Allocator {
   using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
@@ -173,6 +178,19 @@ class CachingAllocator final : public c10::Allocator {
     stats_.num_device_alloc = stats_.num_device_free = 0;
   }
 
+  // Each private pool's id, and its reserved bytes: of all its segments, of the small and of the large.
+  void list_pools(std::vector<int64_t>& table) {
+    std::lock_guard lock(memory_mutex);
+    for (const auto& [id, pool] : pools_) {
+      if (&pool != default_pool_ && pool.segments > 0) {
+        add_row(table, id.first, id.second);
+        for (const auto& stat : pool.reserved_bytes) {
+          add_figures(table, stat);
+        }
+      }
+    }
+  }
+
   // Keep in step with `_Chunk` in api/memory_snapshots.py.
   void list_chunks(std::vector<int64_t>& table) {
     std::lock_guard lock(memory_mutex);
@@ -202,16 +220,22 @@ class CachingAllocator final : public c10::Allocator {
     explicit Lock(CachingAllocator& allocator) : allocator_(allocator) { memory_mutex.lock(); }
     Lock(const Lock&) = delete;
     ~Lock() {
-      std::vector<int64_t> events = std::move(allocator_.events_);
-      memory_mutex.unlock();
-      if (C10_UNLIKELY(!events.empty())) {
-        call_python_from_destructor("harness_simcuda::allocator_events", {std::move(events)});
+      if (C10_LIKELY(allocator_.events_.empty())) {
+        memory_mutex.unlock();
+      } else {
+        allocator_.unlock_and_report();
       }
     }
 
    private:
     CachingAllocator& allocator_;
   };
+
+  [[gnu::cold]] void unlock_and_report() {
+    std::vector<int64_t> events = std::exchange(events_, {});
+    memory_mutex.unlock();
+    call_python_from_destructor("harness_simcuda::allocator_events", {std::move(events)});
+  }
 
   // Allocating
 
@@ -331,7 +355,7 @@ class CachingAllocator final : public c10::Allocator {
     return chunk;
   }
 
-  std::string refuse(size_t size, int stream) {
+  [[gnu::cold]] std::string refuse(size_t size, int stream) {
     using c10::CachingAllocator::format_size;
     const size_t allocated = stats_.allocated_bytes[0].current;
     stats_.num_ooms++;
@@ -420,6 +444,7 @@ class CachingAllocator final : public c10::Allocator {
 
   Chunk* add_segment(Pool& pool, int stream, size_t wanted) {
     static size_t next_position = 1;
+    collect_garbage();
     const bool is_expandable = Config::use_expandable_segments();
     size_t size = segment_size_for(wanted);
     size_t page_size = size;
@@ -484,6 +509,7 @@ class CachingAllocator final : public c10::Allocator {
     }
     segment.is_reserved[page] = on;
     count(stats_.reserved_bytes, segment, sign * segment.page_size);
+    count(segment.pool->reserved_bytes, segment, sign * segment.page_size);
     (on ? stats_.num_device_alloc : stats_.num_device_free)++;
     note(event, reinterpret_cast<size_t>(start), segment.page_size, segment.stream, segment.pool->id);
     if (!on) {
@@ -526,6 +552,19 @@ class CachingAllocator final : public c10::Allocator {
     std::erase_if(pools_, [&](const auto& entry) {
       return &entry.second != default_pool_ && entry.second.users == 0 && entry.second.segments == 0;
     });
+  }
+
+  // `garbage_collection_threshold` releases large segments early: here the oldest, and not the longest idle.
+  void collect_garbage() {
+    const double threshold = Config::garbage_collection_threshold();
+    if (threshold == 0 || fraction == 1 || capturing) {
+      return;
+    }
+    for (auto entry = segments_.begin(); entry != segments_.end() && reserved() > threshold * allowed();) {
+      Segment& segment = entry->second;
+      bool is_chosen = segment.pool == default_pool_ && !segment.is_small && !segment.is_expandable;
+      entry = is_chosen && release(segment) ? segments_.erase(entry) : std::next(entry);
+    }
   }
 
   // Releases the free pages of a segment. Returns whether nothing is left of it.
@@ -591,6 +630,9 @@ class CachingAllocator final : public c10::Allocator {
                         &stats_.allocated_bytes, &stats_.reserved_bytes, &stats_.active_bytes,
                         &stats_.inactive_split_bytes, &stats_.requested_bytes}) {
       std::for_each(stats->begin(), stats->end(), visit);
+    }
+    for (auto& [id, pool] : pools_) {
+      std::for_each(pool.reserved_bytes.begin(), pool.reserved_bytes.end(), visit);
     }
     visit(stats_.oversize_allocations);
     visit(stats_.oversize_segments);

@@ -45,7 +45,12 @@ extern "C" {
 
 // Settings
 
-void simcuda_set_capacity(uint64_t bytes) { device_capacity = bytes; }
+void simcuda_set_capacity(uint64_t bytes, double fraction) {
+  device_capacity = bytes;
+  for (int index = 0; index < MAX_DEVICES; index++) {
+    CachingAllocator::of(index).fraction = fraction;
+  }
+}
 
 void simcuda_set_op_trait(const char* name, const char* overload, OpTrait trait) {
   guarded([&] {
@@ -114,6 +119,26 @@ const int64_t* simcuda_list_chunks(int index) {
   });
 }
 
+const int64_t* simcuda_list_pools(int index) {
+  return guarded([&] {
+    std::vector<int64_t> table;
+    CachingAllocator::of(resolve(index)).list_pools(table);
+    return reply(table);
+  });
+}
+
+// Three settings, and then the text that they were read from, with spaces between them.
+const char* simcuda_allocator_settings() {
+  return guarded([] {
+    using Config = c10::CachingAllocator::AcceleratorAllocatorConfig;
+    static thread_local std::string text;
+    text =
+        c10::str(static_cast<int64_t>(Config::max_split_size()), " ", Config::garbage_collection_threshold(),
+                 " ", Config::use_expandable_segments(), " ", Config::last_allocator_settings());
+    return text.c_str();
+  });
+}
+
 void simcuda_report_allocator_events(bool on) { reports_allocator_events = on; }
 
 // Storages
@@ -148,13 +173,13 @@ void simcuda_use_shared_memory(StorageImpl* storage, StorageImpl* host) {
 
 // Pinned memory
 
-// The current, peak, allocated and freed figure of each of `_PINNED_STATS` in api/pinned_memory.py.
+// Keep in step with `_PINNED_STATS` in api/memory_figures.py.
 const int64_t* simcuda_pinned_stats() {
   return guarded([] {
     at::HostStats stats = PinnedMemory::instance().get_stats();
     std::vector<int64_t> table;
     for (auto& stat : {stats.allocations, stats.allocated_bytes, stats.active_requests, stats.active_bytes}) {
-      add_row(table, stat.current, stat.peak, stat.allocated, stat.freed);
+      add_figures(table, stat);
     }
     return reply(table);
   });

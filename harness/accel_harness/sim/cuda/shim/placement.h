@@ -81,6 +81,15 @@ class MemoryScope {
   OpTrait trait_;
 };
 
+// The host memory that this thread's last small result was computed in. Its next kernel gets it again, since
+// the host's aligned allocation costs more than the copy does.
+struct SpareMemory {
+  static constexpr size_t MOST_BYTES = 4096;
+  c10::DataPtr memory;
+  size_t bytes = 0;
+};
+inline thread_local SpareMemory spare_memory;
+
 // Copies from memory that is about to be freed, so that the host never holds a large result twice.
 inline void move_bytes(char* to, const char* from, size_t bytes) {
   constexpr size_t step = 32 << 20;
@@ -109,7 +118,10 @@ inline void place(c10::Storage& host, DeviceIndex index, bool has_values) {
     std::memcpy(to, from, bytes);
   }
   if (can_move) {
-    host.set_data_ptr_noswap(std::move(memory));
+    c10::DataPtr left = host.set_data_ptr(std::move(memory));
+    if (bytes <= SpareMemory::MOST_BYTES && left.get_deleter() == host.allocator()->raw_deleter()) {
+      spare_memory = {std::move(left), bytes};
+    }
     host.unsafeGetStorageImpl()->set_allocator(&allocator);
   } else {
     host = c10::Storage(c10::Storage::use_byte_size_t(), bytes, std::move(memory), &allocator, true);

@@ -55,6 +55,7 @@ struct Pool {
   c10::MempoolId_t id;
   int users = 0;  // a private pool's memory can be released only when it has none
   int segments = 0;
+  c10::CachingAllocator::StatArray reserved_bytes = {};
   FreeChunks free[2][STREAM_SLOTS] = {};  // of large segments and of small ones
 };
 

@@ -1,4 +1,4 @@
-"""`torch.empty`. On CUDA it holds whatever was last freed, where the CPU's is often zeros."""
+"""`torch.empty`. It holds whatever was last freed, which may happen to be zeros or the right answer."""
 
 import math
 from functools import partial
