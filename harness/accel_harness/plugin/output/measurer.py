@@ -79,6 +79,8 @@ class Measurer:
         backend = grid.backends.get(name)
         if not grid.config.measure_backward or backend is None:
             return False
+        if backend.simulates:
+            return False  # its device threads are traced, so it can keep them as a GPU would
         if backend.device_type == "cpu" and not backend.gpu:
             return False
         # A plain test is not made to import torch for this: one that calls backward has it loaded.
