@@ -133,8 +133,9 @@ def test_what_torch_compiles_by_itself_and_an_id_with_a_secret(project):
         def test_secret(token): pass
         def test_other(): pass
     """)
+    project.write("preload.py", "import torch._dynamo")  # which takes ten times as long while it is traced
     project.commit()
-    project.pytest("--cov=lib", "--harness-out=out", env={"HF_TOKEN": "made-up-token"}).passed()
+    project.pytest("-ppreload", "--cov=lib", "--harness-out=out", env={"HF_TOKEN": "made-up-token"}).passed()
     project.write("lib.py", "def up(x): return x + 2\ndef down(x): return x - 1")
     assert project.harness("select", "out", "--backend=cpu", "--json").json["unaffected"] == [
         "test_it.py::test_other"

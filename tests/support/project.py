@@ -26,6 +26,8 @@ _NO_AUTOLOAD = "PYTEST_DISABLE_PLUGIN_AUTOLOAD"
 _PYTEST_MODULES = (
     *("pytest", "coverage", "execnet", "doctest", "pdb", "unittest", "xml.etree.ElementTree"),
     *("accel_harness.plugin.wiring", "accel_harness.plugin.output.recorder"),
+    *("accel_harness.plugin.marks", "accel_harness.plugin.isolation.child", "accel_harness.hardware.nvidia"),
+    *("email.parser", "_pytest.junitxml", "_pytest.skipping", "_pytest.unittest"),
 )
 _COMMAND_MODULES = tuple(f"accel_harness.commands.{name}" for name in ("report", "patch", "init", "matrix"))
 
