@@ -8,6 +8,7 @@
 
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
@@ -20,6 +21,11 @@ accel_harness.nox.register()
 
 PROJECT = nox.project.load_toml(Path(__file__).with_name("pyproject.toml"))
 PARALLEL = ("-n", "logical", "--dist", "worksteal")
+# Only the cases that are meant for cuda. Its cache would overwrite the main run's list of failures.
+ON_SIMCUDA = (
+    *("--harness-backends=simcuda", "-m", "harness_simcuda and not stand_in"),
+    *("-o", "cache_dir=.pytest_cache/simcuda", "tests/gpu", "tests/sim"),
+)
 
 
 def install(session: nox.Session, *groups: str, pins: Sequence[str] = ()) -> None:
@@ -34,12 +40,16 @@ def check(session: nox.Session) -> None:
     """Run the static checks and the tests. Arguments after -- go to pytest."""
     install(session, "lint")
     session.run("ci/lint", external=True)
-    session.run("pytest", *PARALLEL, *session.posargs)
-    if not session.posargs and sys.platform == "linux":
-        # Only the cases that are meant for cuda. The plain tests have just run.
-        selection = ("-m", "harness_simcuda and not stand_in", "tests/gpu", "tests/sim")
-        # In one process and in order: test_a_compiler_takes_the_cuda_branch can fail after some later test.
-        session.run("pytest", "--harness-backends=simcuda", *selection)
+    if session.posargs or sys.platform != "linux":
+        session.run("pytest", *PARALLEL, *session.posargs)
+        return
+    # simcuda needs a process of its own. It runs beside the others, and uses the time in which they wait.
+    with ThreadPoolExecutor() as threads:
+        on_simcuda = threads.submit(session.run, "pytest", *ON_SIMCUDA, silent=True)
+        try:
+            session.run("pytest", *PARALLEL)
+        finally:
+            print(on_simcuda.result())
 
 
 @nox.session(default=False, reuse_venv=True, python="3.10", download_python="never")
