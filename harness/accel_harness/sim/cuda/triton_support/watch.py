@@ -1,6 +1,5 @@
 """Patching Triton when it is imported, if it ever is."""
 
-import os
 from functools import partial
 
 from accel_harness import import_watch
@@ -9,12 +8,12 @@ from accel_harness.sim.cuda.seams import SimulatedCuda
 
 def install(cuda: SimulatedCuda) -> None:
     """Wait for `import triton`."""
-    os.environ.pop("TRITON_INTERPRET", None)
     import_watch.around_import("triton", after=partial(_patch, cuda))
 
 
 def _patch(cuda: SimulatedCuda) -> None:
-    from accel_harness.sim.cuda.triton_support import autotuning, triton_driver
+    from accel_harness.sim.cuda.triton_support import autotuning, cache_key, triton_driver
 
     triton_driver.install(cuda)
     autotuning.install(cuda)
+    cache_key.install()

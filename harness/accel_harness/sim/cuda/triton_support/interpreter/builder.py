@@ -31,7 +31,7 @@ from accel_harness.sim.cuda.triton_support.interpreter.values import (
 __tracebackhide__ = True
 
 # The most elements in one value of a batch. Fewer cost more Python, and more fall out of the CPU's caches.
-_LANES = 2**16
+_LANES = 2**18
 
 
 def _constant(scalar: Scalar, number: Any) -> Value:

@@ -151,6 +151,8 @@ class Frontend:
             bounds = kind(*args, **kwargs)
             return map(constexpr, range(bounds.start.value, bounds.end.value, bounds.step.value))
         bounds = language.range(*args, **kwargs)
+        if isinstance(bounds.step, tensor) and common_value(bounds.step.handle.data < 0):
+            return ()  # only a constant step counts down
         return self._count(*map(self.semantic.to_tensor, (bounds.start, bounds.end, bounds.step)))
 
     def _count(self, start: Any, end: Any, step: Any) -> Iterator[Any]:

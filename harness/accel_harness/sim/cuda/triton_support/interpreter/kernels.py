@@ -9,6 +9,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,11 +39,13 @@ class Kernel:
     def __init__(self, source: Any, metadata: Any) -> None:
         self.name: str = source.fn.__name__
         self._source = source
+        self._has_unknown_bounds = False  # whether a pointer came from something other than a tensor
         self._options = SimpleNamespace(**metadata._asdict())
         self._options.sanitize_overflow &= metadata.debug  # it adds asserts, which only debug mode keeps
         self._options.has_tf32 = metadata.target.arch >= 80
         self._codegen_fns = compiler.make_backend(metadata.target).get_codegen_implementation(self._options)
 
+    @np.errstate(all="ignore")
     def bind(self, arguments: Sequence[Any]) -> list[Any]:
         """A launch's arguments as Triton's values. They hold addresses, and no tensor."""
         frontend = Frontend(self._builder(Memory([]), (1, 1, 1), np.zeros(1)))
@@ -52,9 +55,12 @@ class Kernel:
             values.append(self._convert(frontend.semantic, (position,), kind, argument))
         return values
 
+    @np.errstate(all="ignore")  # a GPU overflows and divides by zero in silence
     def run(self, grid: Shape, values: list[Any], tensors: list[Tensor]) -> None:
         """Run every program, on the memory of these tensors."""
         memory = Memory(tensors)
+        if self._has_unknown_bounds:
+            memory.allow_any_address()
         batches: list[tuple[int, Array]] = [(0, np.arange(math.prod(grid)))]  # a heap, by the first program
         while batches:
             _, programs = heapq.heappop(batches)
@@ -71,9 +77,8 @@ class Kernel:
 
     def _run_batch(self, builder: Builder, values: list[Any]) -> None:
         try:
-            with np.errstate(all="ignore"):  # a GPU overflows and divides by zero in silence
-                as_python(self._source.fn)(Frontend(builder), *values)
-        except (KernelError, MemoryError):
+            as_python(self._source.fn)(Frontend(builder), *values)
+        except (KernelError, MemoryError, Warning):
             _print(builder.printed)
             raise
         except Exception as error:  # the compiler found no fault, so it is ours
@@ -91,11 +96,18 @@ class Kernel:
             fields = getattr(argument, "_fields", None)
             return language.tuple(items, language.tuple_type([item.type for item in items], fields))
         if kind.startswith("tensordesc"):
-            return _descriptor(semantic, str_to_ty(kind, None).block_type.element_ty, argument)
-        dtype = str_to_ty(kind, None)
+            return _descriptor(semantic, _parse_type(kind).block_type.element_ty, argument)
+        dtype = _parse_type(kind)
         if dtype.is_ptr():
+            if not isinstance(getattr(argument, "base", argument), Tensor):
+                self._has_unknown_bounds = True
             return _pointer(semantic, dtype, argument)
         return semantic.scalar_constant(argument, dtype)
+
+
+@cache
+def _parse_type(kind: str) -> Any:
+    return str_to_ty(kind, None)
 
 
 def _pointer(semantic: Any, dtype: Any, argument: Any) -> Any:

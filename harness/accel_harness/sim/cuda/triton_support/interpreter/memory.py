@@ -36,7 +36,7 @@ class Memory:
         self._overwritten: list[tuple[Array, Array, Array]] | None = None
 
     def allow_any_address(self) -> None:
-        """The kernel has made a pointer from a number, which may be the address of any tensor."""
+        """Stop checking: the kernel has a pointer from a number, which may be the address of any tensor."""
         self._spans = [(4096, 2**56)]
 
     def begin(self, may_undo: bool) -> None:

@@ -46,7 +46,8 @@ def rewrite(function: Any) -> Callable[..., Any]:
     definition.body = [rewriter.visit(statement) for statement in definition.body]
     parameters = [ast.arg(name) for name in (_FRONTEND, *function.arg_names)]
     definition.args = ast.arguments(parameters, [], None, [], [], None, [])
-    # It is never applied. Coverage knows a function by the line of its first decorator.
+    definition.returns = None
+    # The decorator is never applied. Coverage knows a function by the line of its first one.
     decorator = ast.Name("jit", ast.Load())
     decorator.lineno = decorator.end_lineno = function.starting_line_number
     definition.decorator_list = [decorator]
