@@ -123,28 +123,37 @@ constexpr int BLOCK = 256;  // threads
 struct Block {
   uint32_t words[4][BLOCK] = {};
   int threads = 0;
+
+  void set_counter(int i, Position position, uint32_t thread) {
+    words[0][i] = position.offset >> 2;
+    words[1][i] = position.offset >> 34;
+    words[2][i] = thread;
+    words[3][i] = 0;
+  }
 };
 
 // At -O2 a loop is vectorized only if its length is known. So the hot ones go in groups, and may overshoot.
 constexpr int GROUP = 16;
 
-// `four_words` for all of a block's threads, side by side.
-inline void generate(Position position, uint32_t first_thread, Block& block) {
+// Turns a block's counters into their random words, side by side, which is twice as fast as one by one.
+inline void encrypt(uint64_t seed, Block& block) {
   auto& [a, b, c, d] = block.words;
   const int threads = block.threads;
-  for (int i = 0; i < threads; i++) {
-    a[i] = position.offset >> 2;
-    b[i] = position.offset >> 34;
-    c[i] = first_thread + i;
-    d[i] = 0;
-  }
   for (int round = 0; round < ROUNDS; round++) {
     for (int group = 0; group < threads; group += GROUP) {
       for (int i = 0; i < GROUP; i++) {
-        mix(position.seed, round, a[group + i], b[group + i], c[group + i], d[group + i]);
+        mix(seed, round, a[group + i], b[group + i], c[group + i], d[group + i]);
       }
     }
   }
+}
+
+// `four_words` for all of a block's threads.
+inline void generate(Position position, uint32_t first_thread, Block& block) {
+  for (int i = 0; i < block.threads; i++) {
+    block.set_counter(i, position, first_thread + i);
+  }
+  encrypt(position.seed, block);
 }
 
 // Writes every thread's value of one rank: its first, its second, and so on. There is room for BLOCK values.
