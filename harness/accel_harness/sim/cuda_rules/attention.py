@@ -1,12 +1,11 @@
 """The kernel that CUDA picks for attention, and the derivatives that a fused one lacks."""
 
 import os
-from dataclasses import replace
+import re
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn.attention import SDPBackend
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
@@ -28,6 +27,8 @@ _NUMBERS: dict[str, Any] = {
 }
 _NAMES = {number: name for name, number in _NUMBERS.items()}
 _TITLES = {"efficient": "Memory efficient", "flash": "Flash attention", "cudnn": "cuDNN attention"}
+_FUSED_NODES = {f"ScaledDotProduct{kernel.title()}AttentionBackward0": kernel for kernel in _TITLES}
+_AFTER_THE_KERNEL = ("SliceBackward0", "SqueezeBackward1")  # of a padded head, and of an unbatched input
 _PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal", "enable_gqa")
 # What shim/dispatch_stubs.h calls, from inside `scaled_dot_product_attention`.
 _STUB = "choose_attention(Tensor q, Tensor k, Tensor v, Tensor? mask, float p, bool causal, bool gqa) -> int"
@@ -47,9 +48,7 @@ def install(cuda: SimulatedCuda) -> None:
     )
     if cuda.options.perturb:
         _prefer_cudnn(capability)
-    cuda.intercept_composite(
-        ["aten::scaled_dot_product_attention"], partial(_explain_derivatives, capability)
-    )
+    cuda.intercept_composite(["aten::scaled_dot_product_attention"], _explain_derivatives)
     attention_arguments.install(cuda)
 
 
@@ -84,14 +83,14 @@ def _answer_op(capability: Capability, call: Call, proceed: Proceed) -> object:
 
 def _attention_of(arguments: Any, capability: Capability) -> Attention:
     attention = Attention(*arguments, capability=capability)  # type: ignore[misc]
-    is_unbatched = attention.is_dense and all(operand.dim() == 3 for operand in attention.operands)
-    if not (is_unbatched and attention_kernels.TAKES_UNBATCHED_INPUTS):
+    is_unbatched = attention_kernels.TAKES_UNBATCHED_INPUTS and attention.dims == (3, 3, 3)
+    if not (is_unbatched and attention.is_dense):
         return attention
     query, key, value = (operand.unsqueeze(0) for operand in attention.operands)
     mask = attention.mask
     while mask is not None and mask.dim() < 4:
         mask = mask.unsqueeze(0)
-    return replace(attention, query=query, key=key, value=value, mask=mask)
+    return attention._replace(query=query, key=key, value=value, mask=mask)
 
 
 def _first_usable(attention: Attention) -> str | None:
@@ -125,31 +124,39 @@ def _choose(attention: Attention) -> str:
     )
 
 
-def _explain_derivatives(capability: Capability, call: Call, proceed: Proceed) -> Any:
-    """torch would refuse these too, but with neither the line of the attention nor the fix."""
-    tensors = call.tensors()
-    if not derivatives.is_eager(tensors):
-        return proceed(call)
-    has_tangent = derivatives.has_tangent(tensors)
-    if not has_tangent and not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors)):
-        return proceed(call)
-    attention = _attention_of(map(call.argument, _PARAMETERS), capability)
-    kernel = _first_usable(attention)
-    if kernel in (None, "math") or not attention.is_dense:
-        return proceed(call)
+def _explain_derivatives(call: Call, proceed: Proceed) -> Any:
+    """torch refuses these by itself, but with neither the line of the attention nor the fix."""
+    try:
+        result = proceed(call)
+    except NotImplementedError as error:
+        cuda_says = re.match(
+            r"Trying to use forward AD with _scaled_dot\w+ that does not support it", str(error)
+        )
+        if cuda_says is None:
+            raise
+        place = user_code.current_line()
+        raise NotImplementedError(rules.ATTENTION_SECOND_ORDER.message(cuda_says[0], place=place)) from None
 
-    op = f"_scaled_dot_product_{kernel}_attention"
-    place = user_code.current_line()
-    if has_tangent:
-        cuda_says = f"Trying to use forward AD with {op} that does not support it"
-        raise NotImplementedError(rules.ATTENTION_SECOND_ORDER.message(cuda_says, place=place))
-    make_error = partial(_second_order_error, op, place)
-    guarded: dict[str, Tensor] = {}
-    for name in ("query", "key", "value"):
-        guarded[name] = derivatives.first_order_only(call.argument(name), make_error)
-    return proceed(call.replacing(**guarded))
+    if result.requires_grad and derivatives.is_eager([result]):
+        node = result.grad_fn
+        while node.name() in _AFTER_THE_KERNEL:
+            node = node.next_functions[0][0]
+        if node.name() in _FUSED_NODES:
+            make_error = partial(_second_order_error, _FUSED_NODES[node.name()], user_code.current_line())
+            node.register_hook(partial(_mark_gradients, make_error))
+    return result
 
 
-def _second_order_error(op: str, place: user_code.SourceLine) -> Exception:
-    cuda_says = f"derivative for aten::{op}_backward is not implemented"
+def _mark_gradients(make_error: derivatives.MakeError, gradients: Any, incoming: object) -> None:
+    for level in gradients:
+        if level is None or not level.requires_grad:  # it does only with create_graph=True
+            continue
+        derivatives.refuse_backward(level, make_error)
+        while C._functorch.is_functorch_wrapped_tensor(level):  # each level of torch.func has its own graph
+            level = C._functorch.get_unwrapped(level)
+            derivatives.refuse_backward(level, make_error)
+
+
+def _second_order_error(kernel: str, place: user_code.SourceLine) -> Exception:
+    cuda_says = f"derivative for aten::_scaled_dot_product_{kernel}_attention_backward is not implemented"
     return RuntimeError(rules.ATTENTION_SECOND_ORDER.message(cuda_says, place=place))

@@ -5,7 +5,7 @@ match. The tensors may be fake, with symbolic sizes, so these are compared only 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,8 +28,7 @@ _FLASH_ASKS_FOR_ITS_GRID = RELEASE >= (2, 15)
 _EFFICIENT_ASKS_FOR_ALIGNED_STRIDES = RELEASE >= (2, 16)
 
 
-@dataclass(frozen=True)
-class Attention:
+class Attention(NamedTuple):
     """The arguments that decide, as in `SDPAParams`, and the GPU."""
 
     query: Tensor
@@ -47,9 +46,14 @@ class Attention:
         return self.query, self.key, self.value
 
     @property
+    def dims(self) -> tuple[int, int, int]:
+        """How many dimensions each has."""
+        return self.query.dim(), self.key.dim(), self.value.dim()
+
+    @property
     def is_dense(self) -> bool:
         """Whether none of them is a nested tensor."""
-        return not any(operand.is_nested for operand in self.operands)
+        return not (self.query.is_nested or self.key.is_nested or self.value.is_nested)
 
     @property
     def is_strided_nested(self) -> bool:
@@ -63,7 +67,7 @@ class Attention:
 
     def sizes(self, dim: int) -> list[int]:
         """Their sizes in one dimension."""
-        return [operand.size(dim) for operand in self.operands]
+        return [self.query.size(dim), self.key.size(dim), self.value.size(dim)]
 
     def differ_in(self, dim: int) -> bool:
         """Whether those are not all the same."""
@@ -150,15 +154,15 @@ def _to_efficient(attention: Attention) -> Obstacles:
             f"Mem efficient attention requires last dimension of inputs to be divisible by {multiple}. "
             f"{attention.got(-1)}"
         )
-    if attention.is_strided_nested:
-        if attention.is_training:
-            yield "Memory efficient attention currently doesn't support training with NT inputs"
-        yield from _in_nested(attention)
     if attention.is_dense:
         yield from _in_alignment(attention, multiple)
         yield from _in_dense(attention, takes_grouped_heads=EFFICIENT_TAKES_GROUPED_HEADS)
         if any(operand.stride(3) != 1 for operand in attention.operands):
             yield _LAST_STRIDE
+    elif attention.is_strided_nested:
+        if attention.is_training:
+            yield "Memory efficient attention currently doesn't support training with NT inputs"
+        yield from _in_nested(attention)
     yield from _in_dtypes(attention, efficient_dtypes(attention.capability))
 
 
@@ -202,9 +206,9 @@ _OBSTACLES: dict[str, Callable[[Attention], Obstacles]] = {
 
 
 def _to_all(attention: Attention) -> Obstacles:
-    if attention.query.device.type != "cuda":
+    if not attention.query.is_cuda:
         yield f"All tensors need to be on cuda device. Got query on device: {attention.query.device}"
-    query, key, value = (operand.dim() for operand in attention.operands)
+    query, key, value = attention.dims
     if not query == key == value == 4:
         yield (
             "All fused kernels requires query, key and value to be 4 dimensional, but got "
@@ -222,7 +226,7 @@ def _before_ampere(title: str, attention: Attention) -> Obstacles:
 
 
 def _in_dtypes(attention: Attention, allowed: tuple[torch.dtype, ...]) -> Obstacles:
-    query, key, value = (operand.dtype for operand in attention.operands)
+    query, key, value = attention.query.dtype, attention.key.dtype, attention.value.dtype
     if not query == key == value or query not in allowed:
         names = ", ".join(_DTYPE_NAMES[dtype] for dtype in allowed)
         yield (

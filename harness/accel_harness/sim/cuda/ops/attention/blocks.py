@@ -6,16 +6,15 @@ tensors here are on the CPU. Their dimensions are batch, head, position and chan
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from accel_harness.sim.cuda.ops.attention.dropout import Dropout
+from accel_harness.sim.cuda.ops.attention.dropout import Dropout, factors
 
 _SCORES_IN_A_BLOCK = 2**19
+_LOWEST = torch.finfo(torch.float32).min  # in the place of -inf, which less itself is NaN
 
 
 class Window(NamedTuple):
@@ -27,16 +26,19 @@ class Window(NamedTuple):
 
 
 class Block(NamedTuple):
-    """An index of some queries, whose scores would be adjacent in the whole matrix."""
+    """Some queries, whose scores would be adjacent in the whole matrix."""
 
-    batches: slice
-    heads: slice
-    rows: slice
+    first_score: int = 0
+    first_row: int = 0
+    slices: tuple[slice, ...] = ()  # of the batches, heads and rows. A small matrix is one block, with none
 
-    @property
-    def keys(self) -> tuple[slice, slice]:
-        """The index of the keys that they look at."""
-        return self.batches, self.heads
+    def rows(self, tensor: Tensor) -> Tensor:
+        """Their part of a tensor that has a row for each query."""
+        return tensor[self.slices] if self.slices else tensor
+
+    def keys(self, tensor: Tensor) -> Tensor:
+        """The part for their batches and heads."""
+        return tensor[self.slices[:2]] if self.slices else tensor
 
 
 class Gradients(NamedTuple):
@@ -48,8 +50,7 @@ class Gradients(NamedTuple):
     bias: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class Attention:
+class Attention(NamedTuple):
     """A batch of sequences of one length. The key and the value may have fewer heads than the query."""
 
     query: Tensor
@@ -70,17 +71,17 @@ class Attention:
         query, key, value = self._operands()
         for block in self._blocks():
             scores = self._scores(block, query, key)
-            largest = scores.amax(3, keepdim=True)
-            all_masked = largest == -math.inf
-            weights = scores.sub_(largest.masked_fill_(all_masked, 0)).exp_()
-            total = weights.sum(3, keepdim=True).masked_fill_(all_masked, 1)
-            logsumexp[block] = largest.add_(total.log()).masked_fill_(all_masked, if_all_masked).squeeze(3)
+            largest = scores.amax(3, keepdim=True).clamp_(min=_LOWEST)
+            weights = scores.sub_(largest).exp_()
+            total = weights.sum(3, keepdim=True)  # at least 1, unless every key is masked
+            sums = largest.add_(total.log()).squeeze(3)
+            block.rows(logsumexp).copy_(sums.nan_to_num_(math.nan, math.inf, if_all_masked))
             if self.dropout is not None:
-                factors = self.dropout.factors(weights.shape, self._first_score(block))
+                scales = factors(self.dropout, weights.shape, block.first_score)
                 if debug is not None:
-                    debug[block] = weights.where(factors > 0, -weights)
-                weights *= factors
-            output[block] = (weights @ value[block.keys]).div_(total)
+                    block.rows(debug).copy_(weights.where(scales > 0, -weights))
+                weights *= scales
+            torch.div(weights @ block.keys(value), total.clamp_(min=1), out=block.rows(output))
 
     def backward(
         self,
@@ -96,23 +97,23 @@ class Attention:
         expected = (grad_output * output).sum(3, keepdim=True)  # of a weight's gradient, under the weights
         if grad_logsumexp is not None:
             expected -= grad_logsumexp.unsqueeze(3)
-        logsumexp = logsumexp.masked_fill(logsumexp == -math.inf, 0).unsqueeze(3)
+        logsumexp = logsumexp.clamp(min=_LOWEST).unsqueeze(3)
         grad_key = torch.zeros_like(key)
         grad_value = torch.zeros_like(value)
         for block in self._blocks():
-            weights = self._scores(block, query, key).sub_(logsumexp[block]).exp_()
-            grad_weights = grad_output[block] @ value[block.keys].mT
+            weights = self._scores(block, query, key).sub_(block.rows(logsumexp)).exp_()
+            grad_weights = block.rows(grad_output) @ block.keys(value).mT
             kept = weights
             if self.dropout is not None:
-                factors = self.dropout.factors(weights.shape, self._first_score(block))
-                grad_weights *= factors
-                kept = factors.mul_(weights)
-            grad_scores = grad_weights.sub_(expected[block]).mul_(weights)
-            grad_value[block.keys].add_(kept.mT @ grad_output[block])
-            grad_key[block.keys].add_(grad_scores.mT @ query[block])
-            into.query[block] = grad_scores @ key[block.keys] * self.scale
+                scales = factors(self.dropout, weights.shape, block.first_score)
+                grad_weights *= scales
+                kept = weights * scales
+            grad_scores = grad_weights.sub_(block.rows(expected)).mul_(weights)
+            block.keys(grad_value).add_(kept.mT @ block.rows(grad_output))
+            block.keys(grad_key).add_(grad_scores.mT @ block.rows(query))
+            torch.mul(grad_scores @ block.keys(key), self.scale, out=block.rows(into.query))
             if into.bias is not None:
-                into.bias[block] = grad_scores
+                block.rows(into.bias).copy_(grad_scores)
         into.key.copy_(_summed_by_group(grad_key, self.key.size(1)))
         into.value.copy_(_summed_by_group(grad_value, self.value.size(1)))
 
@@ -122,34 +123,35 @@ class Attention:
         query = self.query.float().contiguous() * self.scale
         return query, _for_each_head(self.key, heads), _for_each_head(self.value, heads)
 
-    def _blocks(self) -> Iterator[Block]:
-        sizes = self.query.shape[:3]
-        slices = []
-        for dim, size in enumerate(sizes):
-            scores_in_each = math.prod(sizes[dim + 1 :]) * self.key.size(2)
-            step = max(_SCORES_IN_A_BLOCK // max(scores_in_each, 1), 1)
-            slices.append([slice(start, min(start + step, size)) for start in range(0, size, step)])
-        return itertools.starmap(Block, itertools.product(*slices))
-
-    def _first_score(self, block: Block) -> int:
-        _, heads, rows, _ = self.query.shape
-        row = (block.batches.start * heads + block.heads.start) * rows + block.rows.start
-        return int(row * self.key.size(2))
+    def _blocks(self) -> list[Block]:
+        batches, heads, rows, _ = self.query.shape
+        keys = self.key.size(2)
+        if batches * heads * rows * keys <= _SCORES_IN_A_BLOCK:
+            return [Block()]
+        cuts = []
+        for size, scores_in_each in ((batches, heads * rows * keys), (heads, rows * keys), (rows, keys)):
+            step = max(_SCORES_IN_A_BLOCK // scores_in_each, 1)
+            cuts.append([slice(start, start + step) for start in range(0, size, step)])
+        blocks = []
+        for slices in itertools.product(*cuts):
+            batch, head, row = (each.start for each in slices)
+            blocks.append(Block(((batch * heads + head) * rows + row) * keys, row, slices))
+        return blocks
 
     def _scores(self, block: Block, query: Tensor, key: Tensor) -> Tensor:
-        scores = query[block] @ key[block.keys].mT
+        scores = block.rows(query) @ block.keys(key).mT
         if self.bias is not None:
-            scores += self.bias[block]
+            scores += block.rows(self.bias)
         before, after, from_the_end = self.window
         if before is None and after is None and self.alibi_slopes is None:
             return scores
 
         keys = torch.arange(key.size(2), device="cpu")
-        own_keys = torch.arange(block.rows.start, block.rows.stop, device="cpu").unsqueeze(1)
+        own_keys = torch.arange(scores.size(2), device="cpu").unsqueeze(1) + block.first_row
         if from_the_end:
             own_keys += key.size(2) - query.size(2)
         if self.alibi_slopes is not None:
-            scores -= self.alibi_slopes[block.keys][..., None, None] * (keys - own_keys).abs()
+            scores -= block.keys(self.alibi_slopes)[..., None, None] * (keys - own_keys).abs()
         if before is not None:
             scores.masked_fill_(keys < own_keys - before, -math.inf)
         if after is not None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from ctypes import c_int, c_int64, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,8 +11,7 @@ from torch import Tensor
 from accel_harness.sim.cuda.binding import Shim
 
 
-@dataclass(frozen=True)
-class Dropout:
+class Dropout(NamedTuple):
     """A place in Philox's numbers, from which each score takes one, in the order of the whole matrix."""
 
     shim: Shim
@@ -23,7 +22,7 @@ class Dropout:
 
     def after(self, scores: int) -> "Dropout":
         """The place for what follows this many scores."""
-        return replace(self, offset=self.offset + scores)
+        return self._replace(offset=self.offset + scores)
 
     def uniform(self, shape: Sequence[int], first_score: int = 0) -> Tensor:
         """The numbers of some adjacent scores, on the CPU."""
@@ -32,12 +31,14 @@ class Dropout:
         _draw(self.shim)(numbers.data_ptr(), numbers.numel(), *place)
         return numbers
 
-    def factors(self, shape: Sequence[int], first_score: int) -> Tensor:
-        """What their weights are multiplied by."""
-        kept = self.uniform(shape, first_score).gt_(self.probability)
-        if self.probability < 1:
-            kept /= 1 - self.probability
-        return kept
+
+@lru_cache(maxsize=8)  # backward asks for the same again
+def factors(dropout: Dropout, shape: torch.Size, first_score: int) -> Tensor:
+    """What some adjacent weights are multiplied by. The caller must not write to it."""
+    kept = dropout.uniform(shape, first_score).gt_(dropout.probability)
+    if dropout.probability < 1:
+        kept *= 1 / (1 - dropout.probability)
+    return kept
 
 
 def reserve(shim: Shim, device: int, numbers: int) -> tuple[int, int]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes import c_int
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -20,8 +20,7 @@ from accel_harness.sim.shared.torch_compat import HOST
 __tracebackhide__ = True
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """The dimensions of the operands, the output and their gradients are batch, position, head and channel.
 
     Sequences of several lengths are packed into one, with a batch of 1 or none, and start at `query_starts`
@@ -98,7 +97,7 @@ class Launch:
             if self.alibi_slopes is not None:
                 slopes = self._row(self.alibi_slopes.expand(self.sequences, query.size(1)), number)
             yield Attention(query, key, value, scale, self.window, bias, slopes, dropout)
-            if dropout is not None:
+            if dropout is not None and self.query_starts is not None:
                 dropout = dropout.after(math.prod(scores))
 
     @property
@@ -161,6 +160,11 @@ class Launch:
             yield
         finally:
             compute_on(device)
+
+
+def rounded(size: int, multiple: int) -> int:
+    """The size, rounded up."""
+    return -(-size // multiple) * multiple
 
 
 @cache
