@@ -10,6 +10,7 @@ import torch.nn.functional as F  # noqa: N812
 
 from accel_harness import requires
 from accel_harness.sim import cuda_startup
+from accel_harness.sim.shared.torch_compat import RELEASE
 
 pytestmark = requires(backend="simcuda")
 
@@ -82,6 +83,7 @@ def test_the_cpu_keeps_its_own_numbers():
     """They are those of torch 2.13 with no simulator."""
     assert torch.rand(2, generator=seeded(0, "cpu")).tolist() == pytest.approx([0.4962566, 0.7682218])
     assert torch.randn(16, generator=seeded(0, "cpu"))[0].item() == pytest.approx(-1.1258398)
+    assert torch.randperm(4, generator=seeded(0, "cpu")).tolist() == [0, 1, 3, 2]
 
 
 def test_normal_floats_are_box_muller_to_a_floats_rounding():
@@ -166,6 +168,7 @@ def test_a_sampler_has_its_distributions_moments(draw, parameter, mean, variance
         (lambda: full(1, size=1).expand(3).normal_(), "more than one element of the written-to tensor"),
         (lambda: torch.randperm(3000, dtype=torch.float16, device="cuda"), "cannot be greater than 2049"),
         (lambda: torch.randperm(1, device="cuda", generator=torch.Generator()), "but found 'cpu'"),
+        (lambda: torch.randperm(1, generator=seeded()), "Expected a 'cpu' device type for generator"),
         (lambda: seeded().set_offset(6), "offset must be a multiple of 4"),
         (lambda: seeded().set_state(torch.get_rng_state()), "RNG state is wrong size"),
         (lambda: seeded().graphsafe_set_state(torch.Generator()), "Expected a CUDA Generator"),
@@ -176,8 +179,9 @@ def test_it_refuses_what_cuda_does(draw, message):
         draw()
 
 
-def test_a_cpu_generator_is_no_error_where_nothing_is_drawn():
+def test_a_misplaced_generator_is_no_error_where_nothing_is_drawn():
     assert torch.randperm(0, device="cuda", generator=torch.Generator()).shape == (0,)
+    assert torch.randperm(0, generator=seeded()).shape == (0,)
 
 
 def test_the_state_is_the_seed_and_the_offset():
@@ -199,11 +203,9 @@ def test_a_state_can_be_shared_or_copied():
     assert (shared.get_offset(), copied.get_offset()) == (4, 12)
 
 
+@pytest.mark.skipif(RELEASE < (2, 14), reason="Generator.philox_state came with torch 2.14")
 def test_a_kernel_from_outside_torch_can_reserve_words():
     generator = seeded()
-    if not hasattr(generator, "philox_state"):
-        assert torch.__version__ < "2.14"
-        return
     generator.set_offset(8)
     assert [part.item() for part in generator.philox_state(5)] == [3, 8, 0]
     assert generator.get_offset() == 16

@@ -6,6 +6,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/poisson.h>
+#include <ATen/ops/randperm_native.h>
 #include <torch/headeronly/version.h>
 
 #include <span>
@@ -159,6 +160,18 @@ inline at::Tensor randperm(Generator& generator, const Call& call) {
   return result.copy_(indices);
 }
 
+// A real cuda generator takes even a CPU tensor to CUDA's randperm, which objects only when it draws.
+inline void randperm_on_cpu(const c10::OperatorHandle&, c10::Stack* stack) {
+  at::Tensor result = torch::jit::pop(*stack).toTensor();
+  OptionalGenerator generator = torch::jit::pop(*stack).toOptional<at::Generator>();
+  const int64_t n = torch::jit::pop(*stack).toInt();
+  if (generator && generator->defined() && generator->device().is_cuda()) {
+    TORCH_CHECK(n <= 0, "Expected a 'cpu' device type for generator but found 'cuda'");
+    generator.reset();
+  }
+  stack->emplace_back(at::native::randperm_out_cpu(n, generator, result));
+}
+
 inline at::Tensor rrelu(Generator& generator, const Call& call) {
   if (!call["training"].toBool()) {
     return call.on_cpu(c10::IValue());
@@ -175,7 +188,7 @@ inline at::Tensor rrelu(Generator& generator, const Call& call) {
   if (call.has("out")) {
     return call["out"].toTensor().resize_(self.sizes()).copy_(self.mul(noise));
   }
-  return call.writes_self() ? self.mul_(noise) : drawn.copy_(self).mul_(noise);
+  return call.writes_self() ? self.mul_(noise) : self.mul(noise).contiguous();
 }
 
 inline double least_normal_number(c10::ScalarType dtype) {
@@ -261,6 +274,8 @@ inline at::Tensor poisson(Generator& generator, const Call& call) {
 inline void install() {
   register_device_kernel<dropout>("aten::native_dropout");
   register_device_kernel<run<randperm>>("aten::randperm.generator_out");
+  register_for_good("aten::randperm.generator_out", c10::DispatchKey::CPU,
+                    c10::KernelFunction::makeFromBoxedFunction<randperm_on_cpu>());
   register_device_kernel<run<rrelu>>("aten::rrelu_with_noise");
   register_device_kernel<run<rrelu>>("aten::rrelu_with_noise_");
   register_device_kernel<run<rrelu>>("aten::rrelu_with_noise.out");
