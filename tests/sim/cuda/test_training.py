@@ -185,6 +185,8 @@ def saved_script(module, x):
     ids=["script", "compile", "export"],
 )
 def test_a_compiler_takes_the_cuda_branch(convert):
+    # torch caches the device that a factory gave for a bare "cuda", whichever device was current then.
+    torch._subclasses.FakeTensorMode.cache_clear()
     x = torch.zeros(2, device="cuda")
     converted = convert(Branching(), x)
     assert [converted(x).tolist() for _ in range(3)] == [[1, 1]] * 3
