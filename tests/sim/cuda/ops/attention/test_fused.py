@@ -77,6 +77,13 @@ def test_a_query_that_sees_no_key_gives_zeros():
     )
 
 
+def test_a_row_of_the_lowest_float_is_masked_where_the_math_kernel_averages():
+    x = torch.ones(1, 1, 8, 8, device="cuda")
+    mask = torch.full((8, 8), torch.finfo(torch.float32).min, device="cuda")
+    assert not attend(x, x, x, mask).any()
+    torch.testing.assert_close(only(SDPBackend.MATH)(x, x, x, mask), x)
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(3, 7), (7, 3)])
 def test_a_causal_mask_starts_at_the_top_left(queries, keys):
     tensors = operands((1, 2, queries, 8), *[(1, 2, keys, 8)] * 2, dtype=torch.float32)

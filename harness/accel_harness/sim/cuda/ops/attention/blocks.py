@@ -14,7 +14,8 @@ from torch import Tensor
 from accel_harness.sim.cuda.ops.attention.dropout import Dropout, factors
 
 _SCORES_IN_A_BLOCK = 2**19
-_LOWEST = torch.finfo(torch.float32).min  # in the place of -inf, which less itself is NaN
+# A lower score counts as masked. The efficient kernel multiplies by log2(e), which takes it to -inf.
+_LOWEST = torch.finfo(torch.float32).min / math.log2(math.e)
 
 
 class Window(NamedTuple):
