@@ -28,14 +28,22 @@ def figure(name):
     return torch.cuda.memory_stats()[name]
 
 
+def has_nothing_cached(stream):
+    segments = figure("segment.all.current")
+    with torch.cuda.stream(stream):
+        empty(1), empty(2 * MIB)
+    added = figure("segment.all.current") - segments
+    torch.cuda.empty_cache()
+    return added == 2
+
+
 @pytest.fixture(autouse=True)
 def own_stream():
-    """Memory is cached for each stream, so on this one there is none at first."""
+    """Memory is cached for each stream, so take one that earlier tests have left no tensor on."""
     torch.cuda.synchronize()
     torch.cuda.empty_cache()
-    taken = {segment["stream"] for segment in torch.cuda.memory_snapshot()}
-    streams = [torch.cuda.Stream() for _ in range(32)]
-    with torch.cuda.stream(next(stream for stream in streams if stream.cuda_stream not in taken)):
+    streams = (torch.cuda.Stream() for _ in range(32))
+    with torch.cuda.stream(next(filter(has_nothing_cached, streams))):
         yield
 
 
@@ -153,10 +161,12 @@ def test_gaps_can_make_memory_run_out_unless_segments_are_expandable(allow, sett
         kept = empty(2 * MIB)
         return kept, empty(110 * MIB)
 
+    gc.collect()
+    torch.cuda.empty_cache()
     allow(120 * MIB)
     with pytest.raises(torch.OutOfMemoryError):
         fragment()
-    gc.collect()
+    gc.collect()  # the traceback has kept a tensor
     torch.cuda.empty_cache()
     settings("expandable_segments:True")
     reserved = torch.cuda.memory_reserved()
@@ -247,6 +257,7 @@ def test_the_history_has_each_action_with_its_caller():
         ("free_requested", 8),
         ("free_completed", 8),
     ]
+    assert trace[1]["stream"] == torch.cuda.current_stream().cuda_stream
     assert trace[1]["frames"][0]["name"] == "empty"
 
 

@@ -34,7 +34,7 @@ def quantize(x):
     ("call", "limit"),
     [
         (lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), "quantized tensors"),
-        (lambda x: torch.cudnn_grid_sampler(x[None, None], x[None, None]), "has no CPU kernel"),
+        (lambda x: torch._cslt_compress(x), "has no CPU kernel"),
         (lambda x: torch.cuda.MemPool(no_split=True), "no_split"),
         (lambda x: torch._C._cuda_getCheckpointState(0, (0, 1)), "state of a memory pool"),
         (lambda x: torch.cuda.current_blas_handle(), "cuBLAS"),

@@ -103,7 +103,7 @@ class CachingAllocator final : public c10::Allocator {
     std::lock_guard lock(memory_mutex);
     if (stream.device_index() != index_) {
       chunk->recorded_streams = ~StreamSet{0};  // the set has no bit for it, and it may wait for any of ours
-    } else if (slot_of(stream.id()) != chunk->segment->stream) {
+    } else if (slot_of(stream.id()) != slot_of(chunk->segment->stream)) {
       chunk->recorded_streams |= StreamSet{1} << slot_of(stream.id());
     }
   }
@@ -250,16 +250,16 @@ class CachingAllocator final : public c10::Allocator {
       if (C10_UNLIKELY(!pending_.empty()) && !capturing) {
         complete_pending_frees();
       }
-      Chunk* chunk = find(pool_for(stream), slot_of(stream), size);
+      Chunk* chunk = find(pool_for(stream), stream, size);
       if (C10_UNLIKELY(!chunk) && !capturing) {
         release_cache({});
         stats_.num_alloc_retries++;
-        chunk = find(pool_for(stream), slot_of(stream), size);
+        chunk = find(pool_for(stream), stream, size);
       }
       if (C10_LIKELY(chunk)) {
         return hand_out(chunk, size, bytes);
       }
-      refusal = refuse(size, slot_of(stream));
+      refusal = refuse(size, stream);
     }
     std::vector<int64_t> figures;
     add_row(figures, index_, segment_size_for(size), allowed(), free_bytes());
@@ -306,8 +306,8 @@ class CachingAllocator final : public c10::Allocator {
   }
 
   // The smallest free chunk that is large enough, or a new segment's. Null if there is no room for one.
-  Chunk* find(Pool& pool, int stream, size_t size) {
-    FreeChunks& chunks = pool.free[is_small(size)][stream];
+  Chunk* find(Pool& pool, c10::StreamId stream, size_t size) {
+    FreeChunks& chunks = pool.free[is_small(size)][slot_of(stream)];
     auto best = chunks.lower_bound(size);
     Chunk* chunk = best != chunks.end() && may_serve(*best, size) ? *best : add_segment(pool, stream, size);
     if (chunk && C10_UNLIKELY(chunk->segment->is_expandable) && !reserve(chunk, size)) {
@@ -355,7 +355,7 @@ class CachingAllocator final : public c10::Allocator {
     return chunk;
   }
 
-  [[gnu::cold]] std::string refuse(size_t size, int stream) {
+  [[gnu::cold]] std::string refuse(size_t size, c10::StreamId stream) {
     using c10::CachingAllocator::format_size;
     const size_t allocated = stats_.allocated_bytes[0].current;
     stats_.num_ooms++;
@@ -442,7 +442,7 @@ class CachingAllocator final : public c10::Allocator {
   }
   bool has_room_for(size_t bytes) const { return bytes <= unreserved() && reserved() + bytes <= allowed(); }
 
-  Chunk* add_segment(Pool& pool, int stream, size_t wanted) {
+  Chunk* add_segment(Pool& pool, c10::StreamId stream, size_t wanted) {
     static size_t next_position = 1;
     collect_garbage();
     const bool is_expandable = Config::use_expandable_segments();
@@ -639,7 +639,7 @@ class CachingAllocator final : public c10::Allocator {
   }
 
   // Keep in step with `_Event` in api/memory_snapshots.py.
-  void note(AllocatorEvent event, size_t address, size_t size, int stream, c10::MempoolId_t pool) {
+  void note(AllocatorEvent event, size_t address, size_t size, c10::StreamId stream, c10::MempoolId_t pool) {
     if (C10_UNLIKELY(reports_allocator_events.load(std::memory_order_relaxed))) {
       add_row(events_, event, index_, address, size, stream, pool.first, pool.second);
     }

@@ -65,14 +65,14 @@ struct Segment {
   size_t position;               // like an address, but unique among all segments that there have been
   c10::DeviceIndex device;
   Pool* pool;
-  int stream;
+  c10::StreamId stream;  // the one that it was made for. All that have the same slot use it.
   bool is_small;
   bool is_expandable;
   size_t page_size;  // the whole size, unless it is expandable
   std::vector<bool> is_reserved;
   Chunk* first = nullptr;
 
-  FreeChunks& free_chunks() const { return pool->free[is_small][stream]; }
+  FreeChunks& free_chunks() const { return pool->free[is_small][slot_of(stream)]; }
 };
 
 struct Chunk {

@@ -65,7 +65,7 @@ class Block {
       history.position = own->position;
       history.size = own->size;
       history.device = index;
-      history.stream = own->segment->stream;
+      history.stream = slot_of(own->segment->stream);
       history.recorded_streams = own->recorded_streams;
     }
     return history;
