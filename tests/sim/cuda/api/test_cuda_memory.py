@@ -91,14 +91,15 @@ def test_a_request_is_rounded_and_its_segment_is_cached_until_empty_cache(size, 
 
 
 @pytest.mark.parametrize("side", [False, True], ids=["default stream", "side stream"])
-def test_empty_holds_the_result_that_was_freed_last(side):
+@pytest.mark.parametrize("size", [10, 2000])
+def test_empty_holds_the_result_that_was_freed_last(side, size):
     with torch.cuda.stream(torch.cuda.current_stream() if side else torch.cuda.default_stream()):
-        x = ones(1000)
+        x = ones(size)
         result = x * 7
         address = result.data_ptr()
         del result
-        again = torch.empty(1000, device="cuda")
-        assert (again.data_ptr(), again.tolist()) == (address, [7] * 1000)
+        again = torch.empty(size, device="cuda")
+        assert (again.data_ptr(), again.tolist()) == (address, [7] * size)
 
 
 def test_neighbours_are_merged_and_the_smallest_gap_that_fits_is_taken():
@@ -135,11 +136,13 @@ def test_a_recorded_stream_holds_memory_back_until_it_is_done():
         lambda x: torch.softmax(x, 0, dtype=torch.float32) + x,  # simcuda casts it, in Python
     ],
 )
-def test_the_peak_has_only_the_results(op):
-    x = ones(2**16, dtype=torch.float16)
-    torch.cuda.reset_peak_memory_stats()
-    op(x)
-    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() == 2 * 4 * 2**16
+@pytest.mark.parametrize("side", [False, True], ids=["default stream", "side stream"])
+def test_the_peak_has_only_the_results(op, side):
+    with torch.cuda.stream(torch.cuda.current_stream() if side else torch.cuda.default_stream()):
+        x = ones(2**12, dtype=torch.float16)
+        torch.cuda.reset_peak_memory_stats()
+        assert op(x).dtype == torch.float32
+        assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() == 2 * 4 * 2**12
 
 
 def test_the_cache_is_released_before_memory_runs_out(allow):

@@ -20,7 +20,7 @@ from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
 
 __tracebackhide__ = True
 
-_STATES = ("inactive", "active_allocated", "active_pending_free")
+_STATES = ("inactive", "active_allocated", "active_pending_free", "inactive")
 _ACTIONS = (
     *("alloc", "free_requested", "free_completed"),
     *("segment_alloc", "segment_free", "segment_map", "segment_unmap", "oom"),

@@ -162,10 +162,19 @@ class HostMemory final : public c10::Allocator {
   explicit HostMemory(c10::Allocator* original) : original_(original) {}
   c10::DataPtr allocate(size_t bytes) override {
     const DeviceIndex index = this_thread.computing_on;
-    if (index != HOST && bytes >= LARGE) {
-      CachingAllocator::of(index).require_room(bytes);
-    } else if (index != HOST && bytes > 0 && bytes <= spare_memory.bytes) {
+    if (index == HOST || bytes == 0) {
+      return original_->allocate(bytes);
+    }
+    if (bytes <= spare_memory.bytes) {
       return std::exchange(spare_memory, {}).memory;
+    }
+    if (bytes > SpareMemory::MOST_BYTES && MemoryScope::may_borrow_chunk()) {
+      if (c10::DataPtr lent = CachingAllocator::of(index).lend(bytes)) {
+        return lent;
+      }
+    }
+    if (bytes >= LARGE) {
+      CachingAllocator::of(index).require_room(bytes);
     }
     return original_->allocate(bytes);
   }

@@ -89,6 +89,33 @@ class CachingAllocator final : public c10::Allocator {
     default_copy_data(to, from, bytes);
   }
 
+  // The chunk that `allocate` would give, if it is cached, for what may be a result or a temporary.
+  // It is in no figure until `keep`.
+  c10::DataPtr lend(size_t bytes) {
+    const size_t size = rounded(bytes);
+    const c10::StreamId stream = this_thread.current_streams[index_];
+    std::lock_guard lock(memory_mutex);
+    Chunk* chunk = is_counting() && pending_.empty() ? find_cached(pool_for(stream), stream, size) : nullptr;
+    if (!chunk || chunk->segment->is_expandable) {
+      return {};
+    }
+    chunk = cut(chunk, size, bytes);
+    chunk->state = State::LENT;
+    return {chunk->data(), chunk, free, Device(at::kCPU)};
+  }
+
+  // Returns false, and does nothing, unless this allocator has lent the memory for so many bytes.
+  bool keep(const c10::DataPtr& memory, size_t bytes) {
+    Chunk* chunk = chunk_of(memory);
+    if (!chunk || chunk->state != State::LENT || chunk->segment->device != index_ ||
+        chunk->requested != bytes) {
+      return false;
+    }
+    Lock lock(*this);
+    hand_out(chunk);
+    return true;
+  }
+
   // Throws torch.OutOfMemoryError for a request that could not be met even with nothing cached.
   void require_room(size_t bytes) {
     std::unique_lock lock(memory_mutex);
@@ -257,7 +284,7 @@ class CachingAllocator final : public c10::Allocator {
         chunk = find(pool_for(stream), stream, size);
       }
       if (C10_LIKELY(chunk)) {
-        return hand_out(chunk, size, bytes);
+        return hand_out(cut(chunk, size, bytes));
       }
       refusal = refuse(size, stream);
     }
@@ -305,11 +332,19 @@ class CachingAllocator final : public c10::Allocator {
     return *default_pool_;
   }
 
-  // The smallest free chunk that is large enough, or a new segment's. Null if there is no room for one.
-  Chunk* find(Pool& pool, c10::StreamId stream, size_t size) {
+  // The smallest free chunk that is large enough, or null.
+  static Chunk* find_cached(Pool& pool, c10::StreamId stream, size_t size) {
     FreeChunks& chunks = pool.free[is_small(size)][slot_of(stream)];
     auto best = chunks.lower_bound(size);
-    Chunk* chunk = best != chunks.end() && may_serve(*best, size) ? *best : add_segment(pool, stream, size);
+    return best != chunks.end() && may_serve(*best, size) ? *best : nullptr;
+  }
+
+  // That, or a new segment's. Null if there is no room for one.
+  Chunk* find(Pool& pool, c10::StreamId stream, size_t size) {
+    Chunk* chunk = find_cached(pool, stream, size);
+    if (!chunk) {
+      chunk = add_segment(pool, stream, size);
+    }
     if (chunk && C10_UNLIKELY(chunk->segment->is_expandable) && !reserve(chunk, size)) {
       return nullptr;
     }
@@ -334,7 +369,8 @@ class CachingAllocator final : public c10::Allocator {
     return size < Config::max_split_size() && !is_small(chunk->size - size);
   }
 
-  Chunk* hand_out(Chunk* chunk, size_t size, size_t requested) {
+  // Takes a free chunk, or its first part, out of the cache.
+  Chunk* cut(Chunk* chunk, size_t size, size_t requested) {
     const Segment& segment = *chunk->segment;
     const int64_t split_before = split_bytes(chunk);
     int64_t split_after = 0;
@@ -347,8 +383,12 @@ class CachingAllocator final : public c10::Allocator {
     count(stats_.inactive_split, segment, (split_after > 0) - (split_before > 0));
     count(stats_.inactive_split_bytes, segment, split_after - split_before);
     resident_ -= chunk->resident;
-    chunk->state = State::ALLOCATED;
     chunk->requested = requested;
+    return chunk;
+  }
+
+  Chunk* hand_out(Chunk* chunk) {
+    chunk->state = State::ALLOCATED;
     count_allocated(chunk, 1);
     count_active(chunk, 1);
     note(AllocatorEvent::ALLOC, chunk);
@@ -378,6 +418,9 @@ class CachingAllocator final : public c10::Allocator {
     auto* chunk = static_cast<Chunk*>(context);
     CachingAllocator& allocator = of(chunk->segment->device);
     Lock lock(allocator);
+    if (chunk->state == State::LENT) {
+      return allocator.put_back(chunk);
+    }
     allocator.count_allocated(chunk, -1);
     allocator.note(AllocatorEvent::FREE_REQUESTED, chunk);
     if (C10_UNLIKELY(chunk->recorded_streams)) {
@@ -399,9 +442,14 @@ class CachingAllocator final : public c10::Allocator {
   }
 
   void complete_free(Chunk* chunk) {
-    const Segment& segment = *chunk->segment;
     count_active(chunk, -1);
     note(AllocatorEvent::FREE_COMPLETED, chunk);
+    put_back(chunk);
+  }
+
+  // Returns a chunk to the cache, and merges it with its free neighbours.
+  void put_back(Chunk* chunk) {
+    const Segment& segment = *chunk->segment;
     chunk->state = State::FREE;
     chunk->recorded_streams = 0;
     chunk->resident = chunk->size;

@@ -1,7 +1,8 @@
 // How a kernel's results come to lie in a device's memory.
 //
 // A CPU kernel allocates from the host, so its temporaries are in no figure and disturb no address. Each
-// result is then copied into a chunk of the caching allocator.
+// result is then copied into a chunk of the caching allocator. For a large pointwise op that would double the
+// time, so it is lent the chunk that its result is going to get.
 #pragma once
 
 #include <ATen/Context.h>
@@ -72,6 +73,12 @@ class MemoryScope {
     return current_ && current_->op_.hasTag(at::Tag::pointwise) && !current_->op_.schema().is_mutable();
   }
 
+  // Whether to lend a chunk for a kernel's large allocation: only for its first, which is mostly the result.
+  // Other kernels may ask through `raw_allocate`, as oneDNN does, and that takes only the CPU's own pointers.
+  static bool may_borrow_chunk() {
+    return current_ && !std::exchange(current_->has_allocated_, true) && !temporaries && only_reads();
+  }
+
   static inline thread_local constinit std::vector<WeakStorage>* temporaries = nullptr;
 
  private:
@@ -79,6 +86,7 @@ class MemoryScope {
   const c10::OperatorHandle& op_;
   MemoryScope* outer_;
   OpTrait trait_;
+  bool has_allocated_ = false;
 };
 
 // The host memory that this thread's last small result was computed in. Its next kernel gets it again, since
@@ -107,6 +115,9 @@ inline void place(c10::Storage& host, DeviceIndex index, bool has_values) {
     return;
   }
   const size_t bytes = host.nbytes();
+  if (allocator.keep(host.data_ptr(), bytes)) {
+    return host.unsafeGetStorageImpl()->set_allocator(&allocator);
+  }
   c10::DataPtr memory = allocator.allocate(bytes);
   auto* to = static_cast<char*>(memory.get());
   auto* from = static_cast<const char*>(host.data());

@@ -77,7 +77,7 @@ struct Segment {
 
 struct Chunk {
   // Keep in step with `_STATES` in api/memory_snapshots.py.
-  enum class State { FREE, ALLOCATED, PENDING_FREE };
+  enum class State { FREE, ALLOCATED, PENDING_FREE, LENT };
 
   Segment* segment;
   size_t position;
