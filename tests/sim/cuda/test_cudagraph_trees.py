@@ -113,3 +113,12 @@ def test_the_cpus_work_skips_the_graph_or_is_left_out_of_it(partitions):
     assert on_cpu.tolist() == [2, 2]
     with overwritten() if partitions else contextlib.nullcontext():
         assert on_gpu.tolist() == [2, 2]
+
+
+def test_a_replay_may_be_given_its_own_output():
+    function, x = graphed(double), full(1)
+    for _ in range(3):
+        y = function(x)
+    for _ in range(2):
+        y = function(y)
+    assert y.tolist() == [8, 8]

@@ -7,6 +7,7 @@ generation begins, the outputs of a path that was warmed up or recorded raise if
 writes over its node's earlier outputs, in silence.
 """
 
+import copy
 import enum
 import inspect
 import itertools
@@ -200,7 +201,7 @@ def _copy_own_outputs(node: _Node, inputs: list[Any]) -> None:
     own = set(node.outputs.values())
     for position, value in enumerate(inputs):
         if isinstance(value, Tensor) and value.untyped_storage() in own:
-            inputs[position] = _over(value.untyped_storage().clone(), value)
+            inputs[position] = _over(copy.copy(value.untyped_storage()), value)
 
 
 def _over(storage: UntypedStorage, model: Tensor) -> Tensor:

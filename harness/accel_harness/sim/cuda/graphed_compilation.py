@@ -9,14 +9,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.backends.debugging import boxed_nop
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config
 from torch._inductor.utils import get_first_incompatible_cudagraph_node
 from torch.fx import GraphModule, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 
 from accel_harness.sim.cuda.binding import Shim
@@ -119,7 +118,7 @@ def _mutated_inputs(graph: GraphModule) -> list[int]:
 
 def _is_incompatible(graph: GraphModule) -> bool:
     for node in graph.graph.nodes:
-        if isinstance(node.target, torch._ops.HigherOrderOperator) and node.target.name() in _CONTROL_FLOW:
+        if isinstance(node.target, torch._ops.HigherOrderOperator) and node.target.__name__ in _CONTROL_FLOW:
             return True
         if any(tensor.layout is not torch.strided for tensor in _tensors_of(node)):
             return True
@@ -128,17 +127,16 @@ def _is_incompatible(graph: GraphModule) -> bool:
 
 def _pooled_outputs(graph: GraphModule) -> dict[int, str | None]:
     """The outputs that a kernel computes from tensors on the GPU, with their stack traces, by position."""
-    makers: dict[StorageWeakRef, Node] = {}
+    makers: dict[UntypedStorage, Node] = {}
     for node in graph.graph.nodes:
         for tensor in _tensors_of(node):
-            makers.setdefault(StorageWeakRef(tensor.untyped_storage()), node)
+            makers.setdefault(tensor.untyped_storage(), node)
 
     pooled = {}
-    for position, node in enumerate(graph.graph.output_node().args[0]):  # type: ignore[arg-type]
+    outputs: Any = graph.graph.output_node().args[0]
+    for position, node in enumerate(outputs):
         value = node.meta.get("val") if isinstance(node, Node) else None
-        if isinstance(value, Tensor) and _is_computed_on_the_gpu(
-            makers[StorageWeakRef(value.untyped_storage())]
-        ):
+        if isinstance(value, Tensor) and _is_computed_on_the_gpu(makers[value.untyped_storage()]):
             pooled[position] = node.stack_trace
     return pooled
 
