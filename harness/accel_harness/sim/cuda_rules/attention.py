@@ -5,7 +5,6 @@ import re
 from functools import partial
 from typing import Any
 
-import torch
 from torch.nn.attention import SDPBackend
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
@@ -96,7 +95,7 @@ def _attention_of(arguments: Any, capability: Capability) -> Attention:
 def _first_usable(attention: Attention) -> str | None:
     for number in C._get_sdp_priority_order():
         kernel = _NAMES.get(number)
-        if kernel == "math" and torch.backends.cuda.math_sdp_enabled():
+        if kernel == "math" and C._get_math_sdp_enabled():
             return kernel
         if kernel in _TITLES and attention_kernels.obstacle(kernel, attention) is None:
             return kernel
@@ -107,10 +106,7 @@ def _choose(attention: Attention) -> str:
     kernel = _first_usable(attention)
     if kernel is not None:
         return kernel
-    switches = torch.backends.cuda
-    if not (
-        switches.flash_sdp_enabled() or switches.mem_efficient_sdp_enabled() or switches.cudnn_sdp_enabled()
-    ):
+    if not (C._get_flash_sdp_enabled() or C._get_mem_efficient_sdp_enabled() or C._get_cudnn_sdp_enabled()):
         cuda_says = "No viable backend for scaled_dot_product_attention was found"
         raise RuntimeError(rules.NO_ATTENTION_KERNEL.message(cuda_says, obstacles="So are all the others"))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from accel_harness.sim.shared.torch_compat import RELEASE
+from accel_harness.sim.shared.torch_compat import RELEASE, C
 
 Obstacles = Iterator[str]
 
@@ -107,7 +107,7 @@ def efficient_dtypes(capability: tuple[int, int]) -> tuple[torch.dtype, ...]:
 
 
 def _to_flash(attention: Attention) -> Obstacles:
-    if not torch.backends.cuda.flash_sdp_enabled():
+    if not C._get_flash_sdp_enabled():
         yield "Flash attention has been runtime disabled"
     yield from _to_all(attention)
     if attention.mask is not None:
@@ -144,7 +144,7 @@ def _to_flash(attention: Attention) -> Obstacles:
 
 
 def _to_efficient(attention: Attention) -> Obstacles:
-    if not torch.backends.cuda.mem_efficient_sdp_enabled():
+    if not C._get_mem_efficient_sdp_enabled():
         yield "Memory Efficient attention has been runtime disabled"
     yield from _to_all(attention)
     multiple = alignment(attention.query.dtype, attention.capability)
@@ -167,7 +167,7 @@ def _to_efficient(attention: Attention) -> Obstacles:
 
 
 def _to_cudnn(attention: Attention) -> Obstacles:
-    if not torch.backends.cuda.cudnn_sdp_enabled():
+    if not C._get_cudnn_sdp_enabled():
         yield "cuDNN attention has been runtime disabled"
     if attention.is_strided_nested:
         yield "Experimental cuDNN SDPA nested tensor support is not enabled"

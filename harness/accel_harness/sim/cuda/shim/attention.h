@@ -1,26 +1,12 @@
 // What the fused attention kernels in ops/attention/ need from C++.
 #pragma once
 
-#include <utility>
+#include <algorithm>
 
 #include "dispatch_stubs.h"
 #include "generator.h"
 
 namespace simcuda {
-
-constexpr int ADJACENT_NUMBERS = 4 * philox::GROUP;
-
-// The next uniform numbers of one thread's stream.
-SIMCUDA_VECTORIZED inline void draw_adjacent(philox::Position start, uint32_t thread,
-                                             float* __restrict numbers) {
-  for (int i = 0; i < philox::GROUP; i++) {
-    auto [a, b, c, d] = philox::four_words(start.after(4 * i), thread);
-    numbers[4 * i] = philox::uniform(a);
-    numbers[4 * i + 1] = philox::uniform(b);
-    numbers[4 * i + 2] = philox::uniform(c);
-    numbers[4 * i + 3] = philox::uniform(d);
-  }
-}
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -37,18 +23,20 @@ void simcuda_reserve_for_attention(int index, uint64_t words, uint64_t* state) {
 // What curand_uniform gives after curand_init(seed, subsequence, offset), for any offset.
 void simcuda_draw_for_attention(float* numbers, int64_t count, uint64_t seed, uint32_t subsequence,
                                 uint64_t offset) {
+  philox::Block block;
   for (int64_t done = 0; done < count;) {
     const int64_t skipped = (offset + done) % 4;
-    const int64_t taken = std::min(ADJACENT_NUMBERS - skipped, count - done);
-    float drawn[ADJACENT_NUMBERS];
-    draw_adjacent({seed, offset + done - skipped}, subsequence, drawn);
-    std::copy_n(drawn + skipped, taken, numbers + done);
-    done += taken;
+    const int64_t taken = std::min(4 * philox::BLOCK - skipped, count - done);
+    block.threads = (skipped + taken + 3) / 4;  // here they are adjacent counters of one thread
+    for (int i = 0; i < block.threads; i++) {
+      block.set_counter(i, {seed, offset + done + 4 * i}, subsequence);
+    }
+    philox::encrypt(seed, block);
+    for (size_t word = skipped; word < static_cast<size_t>(skipped + taken); word++) {
+      numbers[done++] = philox::uniform(block.words[word % 4][word / 4]);
+    }
   }
 }
-
-// Names the device, or HOST, whose memory this thread's CPU kernels use. Returns the one before.
-int simcuda_compute_on(int index) { return std::exchange(this_thread.computing_on, index); }
 }
 #pragma GCC visibility pop
 

@@ -169,4 +169,4 @@ def _for_each_head(operand: Tensor, heads: int) -> Tensor:
 def _summed_by_group(gradient: Tensor, groups: int) -> Tensor:
     if gradient.size(1) == groups:
         return gradient
-    return gradient.unflatten(1, (groups, gradient.size(1) // groups)).sum(2)
+    return torch.unflatten(gradient, 1, (groups, gradient.size(1) // groups)).sum(2)

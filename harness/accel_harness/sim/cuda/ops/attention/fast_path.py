@@ -41,8 +41,8 @@ def _attend(call: Call) -> Any:
         return _as_on_the_cpu(call)
     query = call.argument("query")
     projected = functional.linear(query, call.argument("qkv_weight"), call.argument("qkv_bias"))
-    operands = [_by_heads(part, call.argument("num_head")) for part in projected.chunk(3, -1)]
-    attended = functional.scaled_dot_product_attention(*operands)
+    queries, keys, values = (_by_heads(part, call.argument("num_head")) for part in projected.chunk(3, -1))
+    attended = functional.scaled_dot_product_attention(queries, keys, values)
     merged = attended.transpose(1, 2).reshape(query.size(0), -1, call.argument("embed_dim"))
     return functional.linear(merged, call.argument("proj_weight"), call.argument("proj_bias")), None
 

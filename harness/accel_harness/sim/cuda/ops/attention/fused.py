@@ -85,7 +85,7 @@ def _flash_forward(shim: Shim, args: SimpleNamespace) -> Results | Tensor:
         logsumexp_shape = [heads, query.size(0)]
 
     output = torch.empty_like(query) if args.out is None else args.out
-    logsumexp = query.new_empty(logsumexp_shape, dtype=torch.float32)
+    logsumexp: Tensor = query.new_empty(logsumexp_shape, dtype=torch.float32)
     debug = None
     if args.return_debug_mask:
         debug = query.new_zeros(sequences, heads, rounded(most_queries, 128), rounded(most_keys, 128))
@@ -207,7 +207,7 @@ def _cudnn_forward(shim: Shim, args: SimpleNamespace) -> Results | Tensor:
         logsumexp_shape = [query.size(1), query.size(0)]
 
     output = _laid_out_like(query, args.value.size(-1)) if args.out is None else args.out
-    logsumexp = query.new_empty(logsumexp_shape, dtype=torch.float32)
+    logsumexp: Tensor = query.new_empty(logsumexp_shape, dtype=torch.float32)
     state = _reserve(shim, args, logsumexp.numel() * lengths[1])
     _cudnn_launch(shim, args, *state).forward(_by_positions(args, output), logsumexp, -math.inf)
     if args.out is not None:
@@ -247,7 +247,8 @@ def _by_positions(args: SimpleNamespace, tensor: Tensor) -> Tensor:
 
 def _laid_out_like(query: Tensor, channels: int) -> Tensor:
     """As `alloc_with_matching_layout`."""
-    order = sorted(range(query.dim() - 1), key=lambda dim: -(query.stride(dim) or math.inf))
+    strides = query.stride()
+    order = sorted(range(query.dim() - 1), key=lambda dim: -(strides[dim] or math.inf))
     shape = (*query.shape[:-1], channels)
     return torch.empty_permuted(shape, [*order, query.dim() - 1], dtype=query.dtype, device=query.device)
 

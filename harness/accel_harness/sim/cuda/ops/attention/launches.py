@@ -169,4 +169,4 @@ def rounded(size: int, multiple: int) -> int:
 
 @cache
 def _compute_on(shim: Shim) -> Callable[[int], int]:
-    return shim.declare("compute_on", c_int, c_int)
+    return shim.declare("exchange_computing_device", c_int, c_int)
