@@ -81,6 +81,7 @@ SECTIONS: dict[str, Any] = {
     "memory_use": MemoryUse,
     "uses_cublas": bool,
     "computed_as": str,
+    "sums_in_a_tree": bool,
     "divides_by_zero": bool,
     "tf32_factors": tuple,
     "unspecified": Unspecified,

@@ -110,6 +110,13 @@ def test_long_sums_and_products_accumulate_in_float32():
     assert x[:1000].prod(dtype=torch.float32).dtype is torch.float32
 
 
+def test_group_norms_gradient_is_not_summed_in_order():
+    x = torch.randn(1, 2, 2**17, device="cuda")
+    bias = x.new_zeros(2, requires_grad=True)
+    F.group_norm(x, 1, x.new_ones(2), bias).backward(torch.full_like(x, 0.1))
+    assert bias.grad.tolist() == pytest.approx([2**17 * 0.1] * 2, rel=1e-6)
+
+
 def test_a_scalar_is_not_rounded_to_16_bits(either_path):
     x = torch.tensor([60000.0], dtype=torch.float16, device="cuda")
     assert (x - 70000.0).item() == x.clone().add_(-70000.0).item() == -10000

@@ -9,10 +9,11 @@ from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared.op_selection import rows_to_intercept
 from accel_harness.sim.shared.torch_compat import aten_names
-from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
+from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION, compute_wider
 
 __tracebackhide__ = True
 
+_LONG_SUM = 2**16
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _BATCH_NORMS = aten_names("""
     native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats native_batch_norm_backward
@@ -24,9 +25,21 @@ def install(cuda: SimulatedCuda) -> None:
     register = cuda.shim.declare("register_arithmetic", None, c_char_p, c_char_p)
     for row in rows_to_intercept("computed_as"):
         register(row.op.encode(), row.value.encode())
+    summing = [row.op for row in rows_to_intercept("sums_in_a_tree")]
+    cuda.intercept(summing, _compute_in_float64, least_elements=_LONG_SUM)
     dividing = [row.op for row in rows_to_intercept("divides_by_zero")]
     cuda.intercept(dividing, _divide_by_zero, dtypes=_INTEGERS, failing=True)
     cuda.intercept(_BATCH_NORMS, _batch_norm, dtypes=LOW_PRECISION)
+
+
+def _compute_in_float64(call: Call, proceed: Proceed) -> Any:
+    if call.dtypes() != {torch.float32}:
+        return proceed(call)
+
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        return proceed(Call(call.op, args, kwargs))
+
+    return compute_wider(compute, torch.float32, call.op.written, call.args, call.kwargs)
 
 
 def _divide_by_zero(call: Call, proceed: Proceed) -> Any:
