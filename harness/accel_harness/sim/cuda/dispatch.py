@@ -20,8 +20,7 @@ from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op,
 __tracebackhide__ = True
 
 _PYTHON_KERNEL_KEY = "IPU"  # as in shim/kernel.h
-_DEVICE_KERNEL_KEY_NAME = "CustomRNGKeyId"  # as in shim/device_kernels.h
-_DEVICE_KERNEL_KEY = C._dispatch_key_parse(_DEVICE_KERNEL_KEY_NAME)
+_DEVICE_KERNEL_KEY = C._dispatch_key_parse(plans.DEVICE_KERNEL_KEY)
 
 
 class _Thread(threading.local):
@@ -139,7 +138,7 @@ class CudaKernel(Kernel):
 
     def for_device(self, op: Operator, on_host: Callable[..., Any], index: int) -> Callable[..., Any]:
         """The CPU's kernel, with the shim's device kernels in front of it and of the ops that it calls."""
-        if on_host is op.on_cpu and has_kernel(op.name, _DEVICE_KERNEL_KEY_NAME):
+        if on_host is op.on_cpu and has_kernel(op.name, plans.DEVICE_KERNEL_KEY):
             on_host = op.dispatched
         on_host = partial(_with_device_kernels, on_host)
         if op.random:

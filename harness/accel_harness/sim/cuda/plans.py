@@ -9,9 +9,13 @@ import torch
 
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Handler
+from accel_harness.sim.shared import op_table
 from accel_harness.sim.shared.op_table import Place, Wait
 from accel_harness.sim.shared.operators import Operator, holds_tensors, is_written
+from accel_harness.sim.shared.torch_compat import has_kernel
+from accel_harness.sim.shared.wider_dtypes import LOW_PRECISION
 
+DEVICE_KERNEL_KEY = "CustomRNGKeyId"  # as in shim/device_kernels.h
 _EVERY_CALL = 2**64 - 1
 _NO_BOUND = 2**63 - 1
 
@@ -124,7 +128,9 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
     roles = "".join(_role_of(op, declared, flags).value for declared in op.declared)
     slots = list(op.slots.values())
     returns = [-1 if slot is None else slots.index(slot) for slot in op.returns]
-    set_plan = shim.declare("set_plan", None, c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, c_void_p)
+    set_plan = shim.declare(
+        "set_plan", None, c_char_p, c_char_p, c_void_p, c_int, *[c_bool] * 4, c_uint64, c_void_p
+    )
     set_plan(
         op.name.encode(),
         roles.encode(),
@@ -134,6 +140,7 @@ def send_plan(shim: Shim, op: Operator, interceptions: Iterable[Interception]) -
         op.reads_values,
         op.writes_values,
         _may_make_the_host_wait(op),
+        _calls_of_device_kernel(shim, op),
         byref(fallbacks),
     )
 
@@ -143,6 +150,13 @@ def _is_permuted(tensor: torch.Tensor) -> bool:
     if tensor.layout is not torch.strided or tensor.is_nested:
         return False
     return not tensor.is_contiguous() or (tensor.dim() in (4, 5) and tensor.stride(1) < tensor.stride(2))
+
+
+def _calls_of_device_kernel(shim: Shim, op: Operator) -> int:
+    """One that widens 16-bit floats would only pass other calls on, and `add` has no time for that."""
+    if op_table.for_this_torch().value("computed_as", op.name) in ("float32", "float32_scalars"):
+        return _bits(shim, LOW_PRECISION)
+    return _EVERY_CALL if has_kernel(op.name, DEVICE_KERNEL_KEY) else 0
 
 
 def _may_make_the_host_wait(op: Operator) -> bool:

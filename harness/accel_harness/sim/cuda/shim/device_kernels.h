@@ -55,12 +55,11 @@ void register_device_kernel(const std::string& name) {
                     c10::KernelFunction::makeFromBoxedFunction<run_device_kernel<kernel>>());
 }
 
-// Runs an op on twins: its device kernel if it has one, and otherwise the CPU's.
-inline void compute_for_device(const c10::OperatorHandle& op, c10::Stack* stack) {
+// Runs an op on twins: its own device kernel, or else the CPU's kernel with the others in force.
+inline void compute_for_device(const c10::OperatorHandle& op, bool has_own, c10::Stack* stack) {
   c10::impl::IncludeDispatchKeyGuard device_kernels(DEVICE_KERNEL_KEY);
   c10::DispatchKeySet keys(c10::DispatchKey::CPU);
-  op.redispatchBoxed(op.hasKernelForDispatchKey(DEVICE_KERNEL_KEY) ? keys.add(DEVICE_KERNEL_KEY) : keys,
-                     stack);
+  op.redispatchBoxed(has_own ? keys.add(DEVICE_KERNEL_KEY) : keys, stack);
 }
 
 }  // namespace simcuda

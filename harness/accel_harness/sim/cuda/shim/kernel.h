@@ -69,6 +69,7 @@ struct Plan {
   bool reads_values;         // and not only its arguments' shapes
   bool writes_values;        // and does not only allocate
   bool makes_host_wait;      // CUDA may read something back from the device
+  Dtypes device_kernel;      // the calls for which the op has one
   Fallbacks fallbacks;
 };
 
@@ -397,7 +398,7 @@ class Kernel final : public c10::OperatorKernel {
       if (index == HOST) {
         op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &values);
       } else {
-        compute_for_device(op, &values);
+        compute_for_device(op, scan.dtypes & plan.device_kernel, &values);
       }
     } catch (const c10::OutOfMemoryError&) {
       twins.follow_writes();

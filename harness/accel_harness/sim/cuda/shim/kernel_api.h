@@ -35,7 +35,7 @@ void simcuda_register_arithmetic(const char* name, const char* method) {
 
 void simcuda_set_plan(const char* name, const char* roles, const int* returns, int return_count,
                       bool counts_writes, bool reads_values, bool writes_values, bool makes_host_wait,
-                      const Fallbacks* fallbacks) {
+                      Dtypes device_kernel, const Fallbacks* fallbacks) {
   guarded([&] {
     Plan plan{.roles = {},
               .returns = {returns, returns + return_count},
@@ -43,6 +43,7 @@ void simcuda_set_plan(const char* name, const char* roles, const int* returns, i
               .reads_values = reads_values,
               .writes_values = writes_values,
               .makes_host_wait = makes_host_wait,
+              .device_kernel = device_kernel,
               .fallbacks = *fallbacks};
     for (char role : std::string(roles)) {
       plan.roles.push_back(static_cast<ArgumentRole>(role));
