@@ -200,3 +200,14 @@ def test_a_wait_for_an_event_from_long_ago_is_still_a_wait():
         side.record_event()
     first.wait()
     assert x.tolist() == [2, 2]
+
+
+@requires(devices=2)
+def test_a_copy_between_devices_runs_on_the_stream_of_its_source():
+    x = settled_zeros(4)
+    source, reader = Stream(0), Stream(1)
+    with torch.cuda.stream(source):
+        copy = x.to("cuda:1")
+    reader.wait_stream(source)
+    with torch.cuda.stream(reader):
+        assert copy.sum() == 0

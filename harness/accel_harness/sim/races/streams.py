@@ -53,6 +53,7 @@ class StreamRaces:
         devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
         streams = {device: self._cuda.current_stream(device) for device in devices}
         written = set(map(id, call.written()))
+        sources = {tensor.get_device() for tensor in tensors if id(tensor) not in written}
         line = user_code.current_line()
 
         with self._ordering.lock:
@@ -62,10 +63,9 @@ class StreamRaces:
 
             def use(tensor: Tensor, writes: bool) -> None:
                 if tensor.get_device() in moments:
-                    self._use(
-                        tensor,
-                        Access(call.name, line, moments[tensor.get_device()], writes, Region.of(tensor)),
-                    )
+                    # A copy between devices runs on its source's stream (native/cuda/Copy.cu).
+                    device = min(sources) if len(sources) == 1 else tensor.get_device()
+                    self._use(tensor, Access(call.name, line, moments[device], writes, Region.of(tensor)))
 
             for tensor in tensors:
                 if id(tensor) in written or call.op.reads_values:
@@ -107,7 +107,8 @@ class StreamRaces:
         history = self._cuda.shim.history(tensor)
         stream = access.moment.stream
         earlier = self._accesses.pop(history.identity, [])
-        native = self._native_accesses(history, stream.device) if stream.number else []
+        is_on_default = stream == StreamId(tensor.get_device(), 0)
+        native = [] if is_on_default else self._native_accesses(history, tensor.get_device())
         if access.writes:
             self._freed.check_write(history, access, tensor.data_ptr())
         for other in [*earlier, *native]:

@@ -30,7 +30,8 @@ class Trace {
   }
 
   void use(const TensorImpl* tensor, bool written) {
-    if (!tensor->is_cuda() || !tensor->has_storage() || !is_default_stream(tensor->device().index())) {
+    // Python sees the ops of a thread that is on any side stream, and knows which stream runs a peer copy.
+    if (!tensor->is_cuda() || !tensor->has_storage() || this_thread.side_streams > 0) {
       return;
     }
     const Storage& storage = tensor->unsafe_storage();

@@ -191,7 +191,12 @@ void simcuda_reset_pinned_totals() { PinnedMemory::instance().reset_accumulated_
 
 void simcuda_empty_pinned_cache() { PinnedMemory::instance().empty_cache(); }
 
-bool simcuda_pin(const char* start, uint64_t bytes) { return PinnedMemory::instance().add(start, bytes); }
+bool simcuda_pin(const char* start, uint64_t bytes) {
+  return guarded([&] {
+    at::globalContext().lazyInitDevice(CUDA);  // until then torch takes nothing to be pinned
+    return PinnedMemory::instance().add(start, bytes);
+  });
+}
 
 bool simcuda_unpin(const char* start) { return PinnedMemory::instance().remove(start); }
 
