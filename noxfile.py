@@ -49,7 +49,7 @@ def check(session: nox.Session) -> None:
         try:
             session.run("pytest", *PARALLEL)
         finally:
-            print(on_simcuda.result())
+            print(on_simcuda.result() or "", end="")  # None under --install-only
 
 
 @nox.session(default=False, reuse_venv=True, python="3.10", download_python="never")
