@@ -16,7 +16,7 @@ from accel_harness.sim.cuda.calls import Call, Proceed
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared import op_table
 from accel_harness.sim.shared.patch_torch import patch
-from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op
+from accel_harness.sim.shared.torch_compat import C, called_by_torch, define_op, torch_cuda
 
 __tracebackhide__ = True
 
@@ -43,8 +43,8 @@ class Memory:
 
     def allocate_raw(self, size: int, stream: int) -> int:
         """What `torch.cuda.caching_allocator_alloc` calls."""
-        with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
-            storage = UntypedStorage(size, device="cuda")
+        with torch.cuda.stream(torch_cuda.ExternalStream(stream)):
+            storage = _allocate(size, torch.cuda.current_device())
         if size:
             self._raw[storage.data_ptr()] = storage
         return storage.data_ptr()
@@ -77,7 +77,7 @@ class Memory:
     @called_by_torch
     def _take_workspace(self, device: int) -> None:
         size = _workspace_size(self._cuda.options.capability)
-        self._workspaces.append(UntypedStorage(size, device=torch.device("cuda", device)))
+        self._workspaces.append(_allocate(size, device))
 
 
 def install(cuda: SimulatedCuda) -> None:
@@ -110,6 +110,10 @@ def install(cuda: SimulatedCuda) -> None:
     list_processes = unsupported("list a GPU's processes")
     patch("torch.cuda.memory", list_gpu_processes=list_processes)
     patch("torch.cuda", list_gpu_processes=list_processes)
+
+
+def _allocate(size: int, device: int) -> UntypedStorage:
+    return UntypedStorage(size, device=torch.device("cuda", device))  # type: ignore[no-untyped-call]
 
 
 def _send_op_traits(cuda: SimulatedCuda) -> None:

@@ -44,7 +44,7 @@ def _reduce(tensor: Tensor) -> Any:
 def _rebuild(twin: Tensor, index: int, is_parameter: bool, requires_grad: bool) -> Tensor:
     torch_cuda._lazy_init()
     # This makes it the device's memory, so `lift` leaves it in place. As with a handle, it is in no figure.
-    placeholder = torch.UntypedStorage(device=torch.device("cuda", index))
+    placeholder = torch.UntypedStorage(device=torch.device("cuda", index))  # type: ignore[no-untyped-call]
     _Process.shim.use_shared_memory(placeholder, twin.untyped_storage())
     tensor = _Process.shim.lift(twin, index)
     if is_parameter:
