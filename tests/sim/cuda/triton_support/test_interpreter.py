@@ -168,7 +168,10 @@ def copy_blocks(source, target):
 
 def test_descriptors_keep_within_their_tensors():
     x, y = noise(6, 8), zeros(8, 8)
-    copy_tiles[(2,)](TensorDescriptor.from_tensor(x, [4, 8]), TensorDescriptor.from_tensor(y[:7], [4, 8]))
+    source = triton.reinterpret(x.view(torch.int32), tl.float32)
+    copy_tiles[(2,)](
+        TensorDescriptor.from_tensor(source, [4, 8]), TensorDescriptor.from_tensor(y[:7], [4, 8])
+    )
     assert torch.equal(y, torch.cat([x + 1, zeros(1, 8) + 1, zeros(1, 8)]))
 
 

@@ -95,5 +95,5 @@ def _tensors_behind(value: object) -> list[Tensor]:
         return [value]
     if isinstance(value, tuple):
         return [tensor for item in value for tensor in _tensors_behind(item)]
-    base = getattr(value, "base", None)  # a TensorDescriptor or a TensorWrapper
-    return [base] if isinstance(base, Tensor) else []
+    base = getattr(value, "base", None)  # a TensorDescriptor or a TensorWrapper, or one over the other
+    return [] if base is None else _tensors_behind(base)

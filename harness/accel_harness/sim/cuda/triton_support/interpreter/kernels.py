@@ -95,34 +95,32 @@ class Kernel:
                 items.append(self._convert(semantic, (*path, index), kind[index], item))
             fields = getattr(argument, "_fields", None)
             return language.tuple(items, language.tuple_type([item.type for item in items], fields))
-        if kind.startswith("tensordesc"):
-            return _descriptor(semantic, _parse_type(kind).block_type.element_ty, argument)
         dtype = _parse_type(kind)
+        if kind.startswith("tensordesc"):
+            return self._descriptor(semantic, dtype.block_type.element_ty, argument)
         if dtype.is_ptr():
-            if not isinstance(getattr(argument, "base", argument), Tensor):
-                self._has_unknown_bounds = True
-            return _pointer(semantic, dtype, argument)
+            return self._pointer(semantic, dtype, argument)
         return semantic.scalar_constant(argument, dtype)
+
+    def _pointer(self, semantic: Any, dtype: Any, argument: Any) -> Any:
+        if not isinstance(getattr(argument, "base", argument), Tensor):
+            self._has_unknown_bounds = True
+        address = argument.data_ptr() if hasattr(argument, "data_ptr") else argument or 0
+        return language.tensor(Value(np.array([address], np.int64), dtype.to_ir(semantic.builder)), dtype)
+
+    def _descriptor(self, semantic: Any, element: Any, argument: Any) -> Any:
+        base = self._pointer(semantic, language.pointer_type(element), argument.base)
+        descriptor = semantic.make_tensor_descriptor(
+            base, list(argument.shape), list(argument.strides), list(argument.block_shape), argument.padding
+        )
+        if getattr(argument, "round_f32_to_tf32", False):
+            descriptor.handle = replace(descriptor.handle, rounds_to_tf32=True)
+        return descriptor
 
 
 @cache
 def _parse_type(kind: str) -> Any:
     return str_to_ty(kind, None)
-
-
-def _pointer(semantic: Any, dtype: Any, argument: Any) -> Any:
-    address = argument.data_ptr() if hasattr(argument, "data_ptr") else argument or 0
-    return language.tensor(Value(np.array([address], np.int64), dtype.to_ir(semantic.builder)), dtype)
-
-
-def _descriptor(semantic: Any, element: Any, argument: Any) -> Any:
-    base = _pointer(semantic, language.pointer_type(element), argument.base)
-    descriptor = semantic.make_tensor_descriptor(
-        base, list(argument.shape), list(argument.strides), list(argument.block_shape), argument.padding
-    )
-    if getattr(argument, "round_f32_to_tf32", False):
-        descriptor.handle = replace(descriptor.handle, rounds_to_tf32=True)
-    return descriptor
 
 
 def _print(lines: list[str]) -> None:
