@@ -43,6 +43,7 @@ class Frontend:
     def __init__(self, builder: Builder) -> None:
         self.semantic = _Semantic(builder, self)
         self._builder = builder
+        self._result_dtypes: list[Any] = []  # of the function of scalars that was called last
 
     def call_JitFunction(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:  # noqa: N802
         """Call a `@triton.jit` function. Triton's builtins know this method by its name."""

@@ -9,11 +9,12 @@ import torch
 
 from accel_harness.sim.cuda.triton_support.interpreter.values import Array, with_torch
 
-_IN_NUMPY = """
-    abs cbrt ceil copysign cos cosh exp exp2 expm1 fabs floor fmod hypot isinf isnan ldexp log log10 log1p
-    log2 nextafter rint signbit sin sinh sqrt tan tanh trunc
+_IN_NUMPY = "abs cbrt ceil copysign fabs floor fmod isinf isnan ldexp nextafter rint signbit sqrt trunc"
+# On a GPU, torch's ops and Triton's kernels share these functions, and tests rely on their equal rounding.
+_IN_TORCH = """
+    acos acosh asin asinh atan atan2 atanh cos cosh erf erfc erfinv exp exp2 expm1 hypot lgamma log log10
+    log1p log2 pow rsqrt sin sinh tan tanh
 """
-_IN_TORCH = "acos acosh asin asinh atan atan2 atanh erf erfc erfinv lgamma rsqrt"
 
 
 def fma(x: Array, y: Array, z: Array) -> Array:
@@ -51,7 +52,6 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "nearbyint": np.rint,
     "normcdf": partial(with_torch, torch.special.ndtr),
     "normcdfinv": partial(with_torch, torch.special.ndtri),
-    "pow": np.power,
     "powi": np.power,
     "rcp": np.reciprocal,
     "round": _round,
