@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from accel_harness.sim.cuda import compilers
 from accel_harness.sim.cuda.binding import SHIM_NAMESPACE
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared import user_code
@@ -120,8 +119,7 @@ def _is_running(thread: int) -> bool:
 
 
 def install(cuda: SimulatedCuda) -> None:
-    """Replace autograd's engine, and the compilers that need a GPU."""
+    """Replace autograd's engine."""
     engine = Engine()
     engine.prepare(cuda)
     patch("torch.autograd.Variable", _execution_engine=engine)
-    compilers.install(cuda.shim)

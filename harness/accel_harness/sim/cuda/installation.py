@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from accel_harness import incidents
-from accel_harness.sim.cuda import backward, random_numbers
+from accel_harness.sim.cuda import backward, compilers, random_numbers
 from accel_harness.sim.cuda.api import (
     cuda_graphs,
     cuda_libraries,
@@ -27,12 +27,16 @@ from accel_harness.sim.cuda.cuda_options import NAME, CudaOptions
 from accel_harness.sim.cuda.dispatch import CudaKernel
 from accel_harness.sim.cuda.ops import (
     arithmetic,
+    attention,
     collectives,
     compiled_kernels,
     ctc_loss,
     cuda_forms,
+    cudnn_ops,
+    int4_mm,
     layouts,
     recurrent,
+    result_layouts,
     scaled_mm,
     sync_batch_norm,
 )
@@ -82,6 +86,7 @@ def install(options: CudaOptions, library: Path) -> SimulatedCuda:
     storages.install(simulator)
     stream_exit.install("cuda")
     backward.install(cuda)
+    compilers.install(shim)
     C._jit_override_can_fuse_on_gpu(False)  # TorchScript's fuser would generate a GPU's code
     _quiet_false_alarms()
     return cuda
@@ -142,12 +147,17 @@ def _register_kernels(cuda: SimulatedCuda) -> None:
     refusals.refuse_kind(cuda.kernel, "Quantized", "CUDA", names)
 
     cuda_forms.install(cuda)
+    cudnn_ops.install(cuda)
+    int4_mm.install(cuda)
+    result_layouts.install(cuda)
     arithmetic.install(cuda)
     sync_batch_norm.install()
     recurrent.install(cuda)
     scaled_mm.install(cuda)
     ctc_loss.install()
     layouts.install(cuda, names)
+    cuda.shim.declare("install_dispatch_stubs", None)()
+    attention.install(cuda)
     collectives.install(cuda)
     compiled_kernels.cover_extensions(cuda)
     triton_watch.install(cuda)

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
-from accel_harness.sim.cuda_rules import attention_kernels
-from accel_harness.sim.cuda_rules.rules import Rule
+from accel_harness.sim.cuda_rules import attention_kernels, rules
 from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.torch_compat import RELEASE
 
@@ -21,13 +20,6 @@ __tracebackhide__ = True
 Capability = tuple[int, int]
 Refusals = Iterator[str]
 
-ATTENTION_ARGUMENTS = Rule(
-    "attention-arguments",
-    "native/transformers/cuda: attention.cu, flash_attn/flash_api.cpp, mem_eff_attention/kernel_forward.h",
-    "CUDA's fused kernel {op} takes fewer inputs than the math kernel.",
-    "give it contiguous operands and a mask in the query's dtype, "
-    "or call scaled_dot_product_attention under `with torch.nn.attention.sdpa_kernel(SDPBackend.MATH):`.",
-)
 
 _OPERANDS = ("query", "key", "value")
 _EFFICIENT_DROPS_OUT_OF_ANY_BATCH = RELEASE >= (2, 15)  # by the messages in libtorch_cuda
@@ -57,7 +49,7 @@ def _check(
     capability: Capability, refusals: Callable[[Call, Capability], Refusals], call: Call, proceed: Proceed
 ) -> Any:
     for cuda_says in refusals(call, capability):
-        raise RuntimeError(ATTENTION_ARGUMENTS.message(cuda_says, op=call.name))
+        raise RuntimeError(rules.ATTENTION_ARGUMENTS.message(cuda_says, op=call.name))
     return proceed(call)
 
 

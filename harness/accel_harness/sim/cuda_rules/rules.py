@@ -45,6 +45,12 @@ MIXED_NORM_DTYPES = Rule(
     "Only the CPU's {op} takes float32 parameters with a {dtype} input.",
     "convert the module with module.to(x.dtype), or run it under torch.autocast.",
 )
+SIZE_LIMIT = Rule(
+    "size-limit",
+    "sim/facts/size_limits.toml",
+    "On CUDA, {op} takes {takes}, and the shape of its `{argument}` is {sizes}.",
+    "{fix}",
+)
 BELOW_CAPABILITY = Rule(
     "below-capability",
     "native/cuda/ScaledBlas.cpp",
@@ -59,11 +65,31 @@ FLOAT8_PAIR = Rule(
     "make one operand float8_e4m3fn, and the other that or float8_e5m2.",
 )
 
+RNN_BACKWARD_IN_EVAL = Rule(
+    "rnn-backward-in-eval",
+    "native/cudnn/RNN.cpp",
+    "The layer ran in eval mode, so cuDNN kept nothing for a backward pass.",
+    "run the forward pass under `with torch.backends.cudnn.flags(enabled=False):`, "
+    "or call .train() on that layer.",
+)
+RNN_STATE_LAYOUT = Rule(
+    "rnn-state-layout",
+    "native/cudnn/RNN.cpp",
+    "cuDNN takes no initial state that is expanded, transposed or sliced with gaps.",
+    "pass state.contiguous().",
+)
 ATTENTION_SECOND_ORDER = Rule(
     "attention-second-order",
     "torchgen's derivatives.yaml, native/transformers/cuda/sdp_utils.cpp",
     "CUDA chooses a fused kernel for the attention at {place}, which has only a first, backward derivative.",
     "run the forward pass under `with torch.nn.attention.sdpa_kernel(SDPBackend.MATH):`.",
+)
+ATTENTION_ARGUMENTS = Rule(
+    "attention-arguments",
+    "native/transformers/cuda: attention.cu, flash_attn/flash_api.cpp, mem_eff_attention/kernel_forward.h",
+    "CUDA's fused kernel {op} takes fewer inputs than the math kernel.",
+    "give it contiguous operands and a mask in the query's dtype, "
+    "or call scaled_dot_product_attention under `with torch.nn.attention.sdpa_kernel(SDPBackend.MATH):`.",
 )
 NO_ATTENTION_KERNEL = Rule(
     "no-attention-kernel",

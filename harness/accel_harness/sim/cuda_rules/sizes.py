@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from accel_harness.sim.cuda.seams import Call, Proceed, SimulatedCuda
-from accel_harness.sim.cuda_rules.rules import Rule
+from accel_harness.sim.cuda_rules import rules
 from accel_harness.sim.exceptions import UnknownNameError
 from accel_harness.sim.shared import op_table, placement
 from accel_harness.sim.shared.op_selection import can_be_intercepted
@@ -20,12 +20,6 @@ from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
-SIZE_LIMIT = Rule(
-    "size-limit",
-    "sim/facts/size_limits.toml",
-    "On CUDA, {op} takes {takes}, and the shape of its `{argument}` is {sizes}.",
-    "{fix}",
-)
 
 _WARP = 32
 
@@ -76,7 +70,7 @@ def _check(limit: SizeLimit, call: Call, tensor: Tensor) -> None:
     placement.device_for(call.op, call.args, call.kwargs)  # a misplaced tensor is reported first
     shape = list(tensor.shape)
     cuda_says = limit.cuda_says.format(size=size, shape="x".join(map(str, shape)), sizes=shape)
-    message = SIZE_LIMIT.message(
+    message = rules.SIZE_LIMIT.message(
         cuda_says, op=call.name, takes=limit.takes, argument=limit.argument, sizes=shape, fix=limit.fix
     )
     if cuda_says.startswith("CUDA error"):

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from accel_harness.sim.cuda.calls import Call, Proceed
-from accel_harness.sim.cuda.ops import cudnn_ops, int4_mm, result_layouts
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.shared.torch_compat import aten_names
 
@@ -26,9 +25,6 @@ def install(cuda: SimulatedCuda) -> None:
     cuda.intercept(["aten::_addmm_activation", "aten::_addmm_activation.out"], _gelu_by_tanh, flag="use_gelu")
     cuda.intercept(["aten::_use_miopen_ctc_loss", "aten::_use_miopen_ctc_loss.Tensor"], _answer_no)
     cuda.intercept(_WIDENING_PRODUCTS, _product_in_another_dtype)
-    cudnn_ops.install(cuda)
-    int4_mm.install(cuda)
-    result_layouts.install(cuda)
 
 
 def _softmax_to_float(call: Call, proceed: Proceed) -> Any:

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 from accel_harness.sim.cuda.binding import Shim
 from accel_harness.sim.cuda.calls import Call, Handler, Proceed, run_through
 from accel_harness.sim.cuda.cuda_options import NAME
-from accel_harness.sim.cuda.ops import attention, sparse_sums
+from accel_harness.sim.cuda.ops import sparse_sums
 from accel_harness.sim.cuda.seams import SimulatedCuda
 from accel_harness.sim.exceptions import limit
 from accel_harness.sim.shared import placement
@@ -79,8 +79,6 @@ def install(cuda: SimulatedCuda, names: Iterable[str]) -> None:
             elif has_kernel(name, device_key):
                 register_kernel(name, device_key, partial(_refuse, name))
     register_kernel(_FROM_PARTS, "SparseCUDA", partial(_make_from_parts, cuda))
-    cuda.shim.declare("install_dispatch_stubs", None)()
-    attention.install(cuda)
 
 
 def lift(shim: Shim, twin: Tensor, index: int) -> Tensor:

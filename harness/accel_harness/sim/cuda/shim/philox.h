@@ -14,13 +14,6 @@
 #include <optional>
 #include <utility>
 
-// For a function whose loops need wider vectors than the oldest x86-64 has, for which the shim is built.
-#if defined(__x86_64__) && __has_attribute(target_clones)
-#define SIMCUDA_VECTORIZED __attribute__((target_clones("avx2", "default")))
-#else
-#define SIMCUDA_VECTORIZED
-#endif
-
 namespace simcuda::philox {
 
 // Where every thread of one kernel starts. The offset counts words, and is a multiple of 4.
