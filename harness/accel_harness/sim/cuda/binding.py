@@ -68,6 +68,7 @@ class Shim:
         self.is_in_bad_fork = declare("is_in_bad_fork", c_bool)
 
         self.set_device_count = declare("set_device_count", None, c_int)
+        self.exchange_computing_device = declare("exchange_computing_device", c_int, c_int)
         self.is_on_side_stream = declare("is_on_side_stream", c_bool)
         self.default_generator = declare("default_generator", py_object, c_int)
         self.set_uncounted = declare("set_uncounted", c_bool, c_bool)  # returns what it was, on this thread

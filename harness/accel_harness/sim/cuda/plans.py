@@ -85,6 +85,8 @@ class Interception:
 class Fallbacks(Structure):
     """The calls that go to Python. Keep in step with `Fallbacks` in shim/kernel.h."""
 
+    most_elements: int
+    most_dims: int
     _fields_ = (
         ("always", c_uint64),
         ("if_deterministic", c_uint64),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from ctypes import c_int
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -39,17 +39,11 @@ def draw(
         error = random_draws.misplaced_generator(op, given, torch.device("cuda", index))
         on_host = partial(_refuse_to_draw, error, on_host, op)
 
-    exchange_device = _declare_exchange(shim)
-    previous = exchange_device(index)
+    previous = shim.exchange_computing_device(index)
     try:
         return on_host(*args, **kwargs)
     finally:
-        exchange_device(previous)
-
-
-@cache
-def _declare_exchange(shim: Shim) -> Callable[[int], int]:
-    return shim.declare("exchange_computing_device", c_int, c_int)
+        shim.exchange_computing_device(previous)
 
 
 def _given_generator(op: Operator, args: Args, kwargs: Kwargs) -> torch.Generator | None:

@@ -144,6 +144,14 @@ STREAM_RACE = Rule(
     "Nothing makes the second of these wait for the first:\n  {first}\n  {second}",
     "make the later stream wait, with later.wait_stream(earlier) or with an event.",
 )
+MEMORY_REUSED = Rule(
+    "memory-reused",
+    "c10/cuda/CUDACachingAllocator.cpp",
+    "A tensor was freed while another stream was using it, and a new tensor was given its memory. Nothing "
+    "makes the second of these wait for the first:\n  {first}\n  {second}",
+    "call tensor.record_stream(stream) for the stream of the first, or keep the tensor until the stream that "
+    "allocated it has waited for that one.",
+)
 PAGEABLE_COPY_IN_CAPTURE = Rule(
     "pageable-copy-in-capture",
     "native/cuda/Copy.cu",

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from accel_harness.sim.cuda.binding import History
 from accel_harness.sim.cuda.synchronization import StreamId
-from accel_harness.sim.cuda_rules.rules import Rule
+from accel_harness.sim.cuda_rules import rules
 from accel_harness.sim.exceptions import finding
 from accel_harness.sim.races.accesses import Access
 from accel_harness.sim.races.ordering import POOL_SIZE, Ordering
@@ -19,15 +19,6 @@ from accel_harness.sim.races.regions import Region
 __tracebackhide__ = True
 
 _MOST_FREED = 4096
-
-MEMORY_REUSED = Rule(
-    "memory-reused",
-    "c10/cuda/CUDACachingAllocator.cpp",
-    "A tensor was freed while another stream was using it, and a new tensor was given its memory. Nothing "
-    "makes the second of these wait for the first:\n  {first}\n  {second}",
-    "call tensor.record_stream(stream) for the stream of the first, or keep the tensor until the stream that "
-    "allocated it has waited for that one.",
-)
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ class FreedMemory:
                 if _overlap(earlier.region, write.region, history.position - freed.start):
                     self._ordering.settle()  # one race is one error
                     cuda_says = f"CSAN detected a possible data race on tensor with data pointer {address}"
-                    raise finding(MEMORY_REUSED.message(cuda_says, first=earlier, second=write))
+                    raise finding(rules.MEMORY_REUSED.message(cuda_says, first=earlier, second=write))
         self._freed[overlapping] = kept
 
     def _overlapping(self, history: History) -> slice:

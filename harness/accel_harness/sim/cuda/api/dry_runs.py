@@ -99,7 +99,7 @@ def _stand_in_for(tensor: Tensor) -> Tensor:
     stand_in = _allocate_like(tensor)
     if tensor.dtype in (torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64):
         return stand_in.fill_(1)
-    stand_in.untyped_storage().fill_(0)
+    stand_in.untyped_storage().fill_(0)  # type: ignore[attr-defined]
     return stand_in
 
 

@@ -11,7 +11,6 @@
 
 #include "device_threads.h"
 #include "devices.h"
-#include "overwritten_outputs.h"
 #include "python.h"
 
 namespace simcuda {

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "arithmetic.h"
-#include "distributions.h"
 #include "kernel.h"
 
 namespace simcuda {

@@ -9,10 +9,12 @@
 
 #include "allocators.h"
 #include "attention.h"
+#include "distributions.h"
 #include "guard.h"
 #include "hooks.h"
 #include "kernel_api.h"
 #include "memory_api.h"
+#include "overwritten_outputs.h"
 #include "profiler.h"
 
 namespace simcuda {

@@ -1,10 +1,8 @@
 """One launch of a fused kernel, on cuda tensors: finding its sequences, and their parts of each result."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import c_int
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -154,7 +152,7 @@ class Launch(NamedTuple):
     @contextmanager
     def _uncharged(self) -> Iterator[None]:
         """What is scratch memory here is in registers and shared memory on a GPU."""
-        compute_on = _compute_on(self.shim)
+        compute_on = self.shim.exchange_computing_device
         device = compute_on(HOST)
         try:
             yield
@@ -165,8 +163,3 @@ class Launch(NamedTuple):
 def rounded(size: int, multiple: int) -> int:
     """The size, rounded up."""
     return -(-size // multiple) * multiple
-
-
-@cache
-def _compute_on(shim: Shim) -> Callable[[int], int]:
-    return shim.declare("exchange_computing_device", c_int, c_int)
