@@ -208,3 +208,11 @@ def test_a_kernel_that_is_called_by_name_checks_its_arguments():
         aten._scaled_dot_product_flash_attention(*[half(1, 1, 8, 5)] * 3)
     with refused(r"attn_bias is not correctly aligned \(strideM\)"):
         aten._scaled_dot_product_efficient_attention(*[half(1, 1, 5, 8)] * 3, half(1, 1, 5, 5), False)
+
+
+def test_the_heads_must_fit_in_a_grid_and_the_fix_is_to_move_some_to_the_batch():
+    x = ones(1, 65_536, 1, 8)
+    with refused("invalid configuration argument"):
+        attend(x, x, x)
+    x = x.view(2, -1, 1, 8)
+    assert attend(x, x, x).all()

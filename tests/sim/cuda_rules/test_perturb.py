@@ -89,7 +89,8 @@ def test_any_of_several_writes_may_stay(name):
     written = WRITES[name](values.new_full((3,), -1), values % 2, values).tolist()
     assert (written[0] % 2, written[1] % 2, written[2]) == (0, 1, -1)
     if is_simulated():
-        assert written != [98, 99, -1]
+        assert written[0] != 98
+        assert WRITES[name](values.new_full((3,), -1), values % 2, values).tolist() != written
 
 
 def test_the_fix_is_a_reduction_or_deterministic_mode():

@@ -76,7 +76,8 @@ def _by_flash(call: Call, capability: Capability) -> Refusals:
         yield "v must have shape (batch_size, seqlen_k, num_heads_k, head_size)"
     if call.argument("return_debug_mask") and not call.argument("dropout_p"):
         yield "return_softmax is only supported when p_dropout > 0.0"
-    if call.argument("cum_seq_q") is None and query.size(0) > attention_kernels.LARGEST_GRID:
+    batches = query.size(0) if call.argument("cum_seq_q") is None else 1
+    if max(batches, key.size(-2)) > attention_kernels.LARGEST_GRID:
         yield "CUDA error: invalid configuration argument"
 
 
@@ -97,6 +98,8 @@ def _by_efficient(call: Call, capability: Capability) -> Refusals:
         yield "Expected query.size(2) == key.size(2) to be true, but got false"
     if query.dtype not in attention_kernels.efficient_dtypes(capability):
         yield "cutlassF: no kernel found to launch!"
+    if query.size(2) > attention_kernels.LARGEST_GRID:  # torch splits a large batch, but not the heads
+        yield "CUDA error: invalid configuration argument"
     is_too_wide = query.size(0) > attention_kernels.LARGEST_GRID and not _EFFICIENT_DROPS_OUT_OF_ANY_BATCH
     if is_too_wide and call.argument("dropout_p"):
         yield (

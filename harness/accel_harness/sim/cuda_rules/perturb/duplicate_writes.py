@@ -1,6 +1,7 @@
-"""Several writes to one element. On the CPU the last one stays, on CUDA any may, and here the first does.
+"""Several writes to one element. On the CPU the last one stays, and on CUDA any may.
 
-The op runs as it is, which checks its arguments, and the elements that it wrote twice are then put right.
+Here one of the others stays, chosen anew at each call. The op runs as it is, which checks its arguments, and
+the elements that it wrote twice are then written again.
 """
 
 from functools import partial
@@ -19,12 +20,15 @@ __tracebackhide__ = True
 
 def install(cuda: SimulatedCuda) -> None:
     """Put a handler before each op that writes through an index."""
+    generator = torch.Generator().manual_seed(0)
     for row in rows_to_intercept("unspecified"):
         if row.value is Unspecified.DUPLICATE_WRITES:
-            cuda.intercept([row.op], partial(_first_write_stays, cuda))
+            cuda.intercept([row.op], partial(_another_write_stays, cuda, generator))
 
 
-def _first_write_stays(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any:
+def _another_write_stays(
+    cuda: SimulatedCuda, generator: torch.Generator, call: Call, proceed: Proceed
+) -> Any:
     result = proceed(call)
     combines = call.optional_argument("accumulate") or call.optional_argument("reduce")
     # In deterministic mode CUDA sorts the writes, and the last one stays.
@@ -38,16 +42,18 @@ def _first_write_stays(cuda: SimulatedCuda, call: Call, proceed: Proceed) -> Any
     target = on_host(result)
     places, values = _writes_of(twins, torch.arange(target.numel(), device="cpu").view(target.shape))
     if values.numel() > 1:
-        _write_first_values(target, places.flatten(), values.expand(places.shape).flatten())
+        _write_again(generator, target, places.flatten(), values.expand(places.shape).flatten())
     return result
 
 
-def _write_first_values(target: Tensor, places: Tensor, values: Tensor) -> None:
-    distinct, groups = torch.unique(places, return_inverse=True)
+def _write_again(generator: torch.Generator, target: Tensor, places: Tensor, values: Tensor) -> None:
+    distinct, counts = torch.unique(places, return_counts=True)
     if len(distinct) < len(places):
-        order = torch.arange(len(places), device="cpu")
-        first = torch.empty_like(distinct).scatter_reduce_(0, groups, order, "amin", include_self=False)
-        target.put_(distinct, values[first])
+        by_place = places.argsort(stable=True)
+        starts = counts.cumsum(0) - counts
+        fractions = torch.rand(len(counts), generator=generator, dtype=torch.float64, device="cpu")
+        all_but_the_last = counts - 1
+        target.put_(distinct, values[by_place[starts + (fractions * all_but_the_last).long()]])
 
 
 def _writes_of(call: Call, numbered: Tensor) -> tuple[Tensor, Tensor]:
