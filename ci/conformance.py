@@ -33,7 +33,7 @@ FILES = """
 KINDS = {
     "limit": ("limit", "stop at a limit"),
     "version": ("fail", "fail since the tests are older than torch or its dependencies"),
-    "hardware": ("fail", "fail since they need real hardware's timing or size"),
+    "hardware": ("fail", "fail since they need real hardware's timing or size, or the network"),
     "race": ("fail", "fail for a race that they do have"),
     "unmodelled": ("fail", "fail for a part of a GPU that simcuda does not model"),
     "fault": ("fail", "fail by another fault of simcuda's"),

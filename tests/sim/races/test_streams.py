@@ -5,6 +5,7 @@ import threading
 import pytest
 import torch
 from torch.cuda import Event, Stream, current_stream
+from torch.nn.parallel._functions import Broadcast
 
 from accel_harness import requires
 from support.cuda_rules import check_race, keep_busy, ones
@@ -211,3 +212,13 @@ def test_a_copy_between_devices_runs_on_the_stream_of_its_source():
     reader.wait_stream(source)
     with torch.cuda.stream(reader):
         assert copy.sum() == 0
+
+
+@requires(devices=2)
+def test_backward_of_a_broadcast_is_no_race_with_a_side_stream_on_each_device():
+    x = settled_zeros(4).requires_grad_()
+    y = settled_zeros(4).requires_grad_()
+    with torch.cuda.stream(Stream(1)), torch.cuda.stream(Stream(0)):
+        copies = Broadcast.apply((0, 1), x, y)
+        gradients = torch.autograd.grad(copies, (x, y), [torch.ones_like(copy) for copy in copies])
+        assert gradients[0].tolist() == [2] * 4

@@ -20,6 +20,7 @@ from accel_harness.sim.races.regions import Region
 from accel_harness.sim.races.reuse import FreedMemory
 from accel_harness.sim.shared import user_code
 from accel_harness.sim.shared.operators import has_bytes
+from accel_harness.sim.shared.torch_compat import C
 
 __tracebackhide__ = True
 
@@ -50,8 +51,7 @@ class StreamRaces:
         tensors = [tensor for tensor in call.tensors() if tensor.is_cuda and has_bytes(tensor)]
         if Capture.current is not None or not call.op.writes_values:
             return proceed(call)  # a capture runs nothing
-        devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
-        streams = {device: self._cuda.current_stream(device) for device in devices}
+        streams = self._streams_of(call, tensors)
         written = set(map(id, call.written()))
         sources = {tensor.get_device() for tensor in tensors if id(tensor) not in written}
         line = user_code.current_line()
@@ -96,6 +96,16 @@ class StreamRaces:
             for tensor in launch.tensors.values():
                 if tensor.is_cuda and has_bytes(tensor):
                     self._use(tensor, Access(launch.kernel, line, moment, False, Region.of(tensor)))
+
+    def _streams_of(self, call: Call, tensors: list[Tensor]) -> dict[int, StreamId]:
+        """The streams that an op orders with each other, by device."""
+        devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
+        if C._current_autograd_node() is not None:
+            # Autograd makes only a node's own stream wait for its gradients, even for those on other devices.
+            # No user can mend that race, so what the node does there is taken to follow that stream.
+            every_stream = map(self._cuda.current_stream, range(torch.cuda.device_count()))
+            devices.update(stream.device for stream in every_stream if stream.number)
+        return {device: self._cuda.current_stream(device) for device in devices}
 
     def _target_of(self, call: Call) -> set[int]:
         device = call.optional_argument("device")
