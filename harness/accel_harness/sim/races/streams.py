@@ -1,6 +1,7 @@
 """Two streams that use the same bytes, one of them to write, with no wait between them."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -49,9 +50,11 @@ class StreamRaces:
     def check(self, call: Call, proceed: Proceed) -> Any:
         """The watcher."""
         tensors = [tensor for tensor in call.tensors() if tensor.is_cuda and has_bytes(tensor)]
-        if Capture.current is not None or not call.op.writes_values:
-            return proceed(call)  # a capture runs nothing
-        streams = self._streams_of(call, tensors)
+        devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
+        streams = {device: self._cuda.current_stream(device) for device in devices}
+        is_captured = Capture.current is not None  # a capture runs nothing
+        if is_captured or not call.op.writes_values or self._is_beside_its_node(streams.values()):
+            return proceed(call)
         written = set(map(id, call.written()))
         sources = {tensor.get_device() for tensor in tensors if id(tensor) not in written}
         line = user_code.current_line()
@@ -97,15 +100,14 @@ class StreamRaces:
                 if tensor.is_cuda and has_bytes(tensor):
                     self._use(tensor, Access(launch.kernel, line, moment, False, Region.of(tensor)))
 
-    def _streams_of(self, call: Call, tensors: list[Tensor]) -> dict[int, StreamId]:
-        """The streams that an op orders with each other, by device."""
-        devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
-        if C._current_autograd_node() is not None:
-            # Autograd makes only a node's own stream wait for its gradients, even for those on other devices.
-            # No user can mend that race, so what the node does there is taken to follow that stream.
-            every_stream = map(self._cuda.current_stream, range(torch.cuda.device_count()))
-            devices.update(stream.device for stream in every_stream if stream.number)
-        return {device: self._cuda.current_stream(device) for device in devices}
+    def _is_beside_its_node(self, streams: Iterable[StreamId]) -> bool:
+        """Whether backward, on one device's side stream, is using the default stream of another device.
+
+        Autograd does not make that stream wait for the gradients there, and no user can mend the race.
+        """
+        if C._current_autograd_node() is None or not self._cuda.shim.is_on_side_stream():
+            return False
+        return not any(stream.number for stream in streams)
 
     def _target_of(self, call: Call) -> set[int]:
         device = call.optional_argument("device")
