@@ -22,6 +22,7 @@ TRY_A_TESTED_TORCH = f"It supports {SUPPORTED_TORCH}; install one of those, or l
 SOURCES = Path(__file__).with_name("shim")
 FLAGS = (
     *("-std=c++20", "-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-fvisibility-inlines-hidden"),
+    *("-fno-plt", "-Wl,-Bsymbolic-functions"),  # direct calls make a small op some 6% quicker
     "-DNDEBUG",  # as torch is built. Its headers would otherwise refuse things that its releases allow.
 )
 
@@ -155,7 +156,7 @@ def _build(shim: BuiltShim) -> None:
     if compiler is None:
         raise Unavailable(why_no_compiler())
     why = "again, since the cached one is damaged" if shim.checksum.exists() else "for this torch, once"
-    print(f"simcuda: compiling its shim {why} (about 20 s), into {shim.folder}", file=sys.stderr, flush=True)
+    print(f"simcuda: compiling its shim {why} (about 30 s), into {shim.folder}", file=sys.stderr, flush=True)
     shim.self_tested.unlink(missing_ok=True)
     torch = _torch_folder()
     _compile([*compiler, str(SOURCES / "no_driver.cpp"), f"-Wl,-soname,{real_driver.SONAME}"], shim.no_driver)
