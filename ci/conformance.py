@@ -35,7 +35,7 @@ KINDS = {
     "version": ("fail", "fail since the tests are older than torch or its dependencies"),
     "hardware": ("fail", "fail since they need real hardware's timing or size, or the network"),
     "race": ("fail", "fail for a race that they do have"),
-    "unmodelled": ("fail", "fail for a part of a GPU that simcuda does not model"),
+    "timing": ("fail", "fail by the timing of two threads"),  # and may pass
     "fault": ("fail", "fail by another fault of simcuda's"),
 }
 
@@ -57,7 +57,7 @@ def surprises(results: Results, expected: dict[str, str]) -> list[str]:
     lines = []
     for test, result in results.items():
         outcome = result["outcome"]
-        if outcome == "timeout":
+        if outcome == "timeout" or (outcome == "pass" and expected.get(test) == "timing"):
             continue  # that depends on the machine, and says nothing either way
         if test in expected and outcome != KINDS[expected[test]][0]:
             lines.append(f"{test} is listed as {expected[test]}, and is a {outcome}; take it off the list")
