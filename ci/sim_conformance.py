@@ -1,10 +1,12 @@
 """Compare sim or simcuda with the CPU on torch's OpInfo database. Exits 1 if too few of the ops agree.
 
 An op agrees when every sample that the CPU can run gives the same values, dtype and shape on the
-simulator, on the right device. An op that the simulator calls unsupported counts against it.
+simulator, on the right device. An op that the simulator calls unsupported counts against it. simcuda has
+CUDA's random numbers, so there the values of a sample that draws any are not compared.
 """
 
 import argparse
+import contextlib
 import sys
 import warnings
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from accel_harness.hardware.registry import load_backend
@@ -74,6 +77,24 @@ def out(op: Any, args: Any, kwargs: Any) -> list[Any]:
 CHECKS: dict[str, Check] = {"forward": forward, "backward": backward, "in-place": in_place, "out": out}
 
 
+class DrawDetector(TorchDispatchMode):
+    """Notes whether an op moves the CPU's generator. OpInfo's wrappers put its state back afterwards."""
+
+    has_drawn = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        before = torch.get_rng_state()
+        result = op(*args, **(kwargs or {}))
+        self.has_drawn |= not torch.equal(before, torch.get_rng_state())
+        return result
+
+
+def draws(op: Any, call: Any) -> bool:
+    with contextlib.suppress(Exception), DrawDetector() as detector:  # some ops refuse any mode
+        forward(op, *map_values(to_cpu, call))
+    return bool(detector.has_drawn)
+
+
 def compare(op: Any, check: Check, sample: Any, device: str) -> bool:
     """False if the sample says nothing; raises if the simulator differs."""
     call = ((sample.input, *sample.args), sample.kwargs)
@@ -85,11 +106,10 @@ def compare(op: Any, check: Check, sample: Any, device: str) -> bool:
         return False
     if expected is None:
         return False
+    has_same_values = op.name not in UNINITIALISED and not (device.startswith("cuda") and draws(op, call))
     torch.manual_seed(0)
     for actual, wanted in zip(check(op, *call) or [], expected, strict=True):
-        assert_same(
-            actual, wanted, values=op.name not in UNINITIALISED, device=result_device(op, call, device)
-        )
+        assert_same(actual, wanted, values=has_same_values, device=result_device(op, call, device))
     return True
 
 
