@@ -50,11 +50,11 @@ class StreamRaces:
     def check(self, call: Call, proceed: Proceed) -> Any:
         """The watcher."""
         tensors = [tensor for tensor in call.tensors() if tensor.is_cuda and has_bytes(tensor)]
+        if Capture.current is not None or not call.op.writes_values:
+            return proceed(call)  # a capture runs nothing
         devices = {tensor.get_device() for tensor in tensors} | self._target_of(call)
         streams = {device: self._cuda.current_stream(device) for device in devices}
-        is_captured = Capture.current is not None  # a capture runs nothing
-        if is_captured or not call.op.writes_values or self._is_beside_its_node(streams.values()):
-            return proceed(call)
+        checked_devices = self._checked_devices(streams.values())
         written = set(map(id, call.written()))
         sources = {tensor.get_device() for tensor in tensors if id(tensor) not in written}
         line = user_code.current_line()
@@ -65,7 +65,7 @@ class StreamRaces:
             moments = {device: self._ordering.now(stream) for device, stream in streams.items()}
 
             def use(tensor: Tensor, writes: bool) -> None:
-                if tensor.get_device() in moments:
+                if tensor.get_device() in checked_devices:
                     # A copy between devices runs on its source's stream (native/cuda/Copy.cu).
                     device = min(sources) if len(sources) == 1 else tensor.get_device()
                     self._use(tensor, Access(call.name, line, moments[device], writes, Region.of(tensor)))
@@ -100,14 +100,13 @@ class StreamRaces:
                 if tensor.is_cuda and has_bytes(tensor):
                     self._use(tensor, Access(launch.kernel, line, moment, False, Region.of(tensor)))
 
-    def _is_beside_its_node(self, streams: Iterable[StreamId]) -> bool:
-        """Whether backward, on one device's side stream, is using the default stream of another device.
+    def _checked_devices(self, streams: Iterable[StreamId]) -> set[int]:
+        """All but those whose default stream backward is using from another device's side stream.
 
-        Autograd does not make that stream wait for the gradients there, and no user can mend the race.
+        Autograd does not order that stream with the others of its device, and no user can mend the race.
         """
-        if C._current_autograd_node() is None or not self._cuda.shim.is_on_side_stream():
-            return False
-        return not any(stream.number for stream in streams)
+        is_side_node = C._current_autograd_node() is not None and self._cuda.shim.is_on_side_stream()
+        return {stream.device for stream in streams if stream.number or not is_side_node}
 
     def _target_of(self, call: Call) -> set[int]:
         device = call.optional_argument("device")
